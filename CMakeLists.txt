@@ -1,0 +1,51 @@
+cmake_minimum_required(VERSION 3.20)
+project(profd VERSION 0.1.0 LANGUAGES C)
+
+option(PROFD_WERROR "Treat warnings as errors" OFF)
+option(PROFD_TESTS "Build the tests, benchmarks and examples" OFF)
+set(PROFD_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize=")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "" FORCE)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS ON)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/lib)
+
+add_compile_definitions(_GNU_SOURCE PROFD_VERSION="${PROJECT_VERSION}")
+add_compile_options(
+  "$<$<COMPILE_LANGUAGE:C>:-Wall;-Wextra;-Wshadow;-Wformat=2;-Wvla;-Wstrict-prototypes>"
+  "$<$<COMPILE_LANGUAGE:C>:-Werror=implicit-function-declaration>"
+  "$<$<AND:$<COMPILE_LANGUAGE:C>,$<BOOL:${PROFD_WERROR}>>:-Werror>")
+if(PROFD_SANITIZE)
+  add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:-fsanitize=${PROFD_SANITIZE};-fno-sanitize-recover=all>")
+  add_link_options(-fsanitize=${PROFD_SANITIZE})
+endif()
+
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(URING REQUIRED IMPORTED_TARGET liburing)
+pkg_search_module(MSGPACK REQUIRED IMPORTED_TARGET msgpack-c msgpack)
+pkg_check_modules(ZSTD REQUIRED IMPORTED_TARGET libzstd)
+pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
+
+# Makes a library of the C files in the current folder. Only that folder's headers become visible
+# to its users, so including a header of a folder that was not linked fails to build.
+function(profd_folder_library target)
+  file(GLOB sources CONFIGURE_DEPENDS *.c)
+  list(FILTER sources EXCLUDE REGEX "/main\\.c$")
+  add_library(${target} STATIC ${sources})
+  target_include_directories(${target} PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+  target_link_libraries(${target} PUBLIC ${ARGN})
+endfunction()
+
+add_subdirectory(common)
+add_subdirectory(trace)
+if(PROFD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

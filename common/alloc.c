@@ -1,0 +1,55 @@
+#include "alloc.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "log.h"
+
+static void *checked(void *memory)
+{
+	if (!memory) {
+		log_error("out of memory");
+		exit(EXIT_FAILURE);
+	}
+	return memory;
+}
+
+void *xrealloc(void *memory, size_t bytes)
+{
+	return checked(realloc(memory, MAX(bytes, 1)));
+}
+
+void *xcalloc(size_t count, size_t bytes)
+{
+	return checked(calloc(MAX(count, 1), bytes));
+}
+
+void *xmemdup(const void *memory, size_t bytes)
+{
+	char *copy = xrealloc(NULL, bytes + 1);
+	if (bytes)
+		memcpy(copy, memory, bytes);
+	copy[bytes] = '\0';
+	return copy;
+}
+
+char *xstrdup(const char *text)
+{
+	return xmemdup(text, strlen(text));
+}
+
+char *xasprintf(const char *format, ...)
+{
+	char *text;
+	va_list args;
+	va_start(args, format);
+	int length = vasprintf(&text, format, args);
+	va_end(args);
+	return checked(length < 0 ? NULL : text);
+}
+
+void *array_grow(void *items, size_t *capacity, size_t item_bytes)
+{
+	*capacity = MAX(*capacity * 2, 8);
+	return xrealloc(items, *capacity * item_bytes);
+}

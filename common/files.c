@@ -1,0 +1,86 @@
+#include "files.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+void fd_close(int *fd)
+{
+	int saved = errno;
+	if (*fd >= 0)
+		close(*fd);
+	*fd = -1;
+	errno = saved;
+}
+
+int fd_write_all(int fd, const void *data, size_t bytes)
+{
+	for (size_t done = 0; done < bytes;) {
+		ssize_t written = write(fd, (const char *)data + done, bytes - done);
+		if (written < 0 && errno != EINTR)
+			return -errno;
+		done += MAX(written, 0);
+	}
+	return 0;
+}
+
+int file_read(const char *path, size_t max_bytes, struct buffer *out)
+{
+	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+	if (fd < 0)
+		return -errno;
+	while (max_bytes > 0) {
+		size_t room = MIN(max_bytes, 65536);
+		ssize_t got = read(fd, buffer_room(out, room), room);
+		if (got == 0)
+			break;
+		if (got < 0 && errno != EINTR)
+			return -errno;
+		out->size += MAX(got, 0);
+		max_bytes -= MAX(got, 0);
+	}
+	return 0;
+}
+
+int folder_create(const char *path, mode_t mode, struct error *err)
+{
+	AUTO_FREE char *parent = xstrdup(path);
+	for (char *slash = strchr(parent, '/'); slash && slash[1]; slash = strchr(slash + 1, '/')) {
+		*slash = '\0';
+		int failure = *parent && mkdir(parent, 0755) < 0 ? errno : 0;
+		if (failure && access(parent, F_OK) < 0)
+			return error_errno(err, failure, "cannot create folder %s", parent);
+		*slash = '/';
+	}
+	if (mkdir(path, mode) < 0 && errno != EEXIST)
+		return error_errno(err, errno, "cannot create folder %s", path);
+	struct stat status;
+	if (stat(path, &status) < 0)
+		return error_errno(err, errno, "cannot use folder %s", path);
+	return S_ISDIR(status.st_mode) ? 0 : error_errno(err, ENOTDIR, "cannot use %s as a folder", path);
+}
+
+static int scratch_file_in(const char *folder)
+{
+	AUTO_FREE char *path = xasprintf("%s/profd-XXXXXX", folder);
+	int fd = mkostemp(path, O_CLOEXEC);
+	if (fd < 0)
+		return -errno;
+	unlink(path);
+	return fd;
+}
+
+int scratch_file_open(struct error *err)
+{
+	/* /var/tmp comes before /tmp, which is often memory. */
+	const char *folders[] = {getenv("TMPDIR"), "/var/tmp", "/tmp"};
+	int fd = -ENOENT;
+	for (size_t i = 0; i < COUNT_OF(folders) && fd < 0; i++)
+		if (folders[i] && *folders[i])
+			fd = scratch_file_in(folders[i]);
+	if (fd < 0)
+		return error_hint(err, error_errno(err, -fd, "cannot create a scratch file"),
+		                  "set TMPDIR to a writable folder");
+	return fd;
+}

@@ -1,0 +1,28 @@
+/* Descriptors, folders and whole-file writes. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "buffer.h"
+
+/* Closes *fd unless it is negative, and leaves -1. Keeps errno. */
+void fd_close(int *fd);
+#define AUTO_CLOSE __attribute__((cleanup(fd_close)))
+
+/* Hands a descriptor on, out of reach of AUTO_CLOSE. */
+static inline int fd_move(int *fd)
+{
+	int moved = *fd;
+	*fd = -1;
+	return moved;
+}
+
+/* These return 0 or -errno. */
+int fd_write_all(int fd, const void *data, size_t bytes);
+int file_read(const char *path, size_t max_bytes, struct buffer *out); /* appends; stops at max_bytes */
+
+/* Like mkdir -p. `mode` is for the last folder, if it has to be made. */
+int folder_create(const char *path, mode_t mode, struct error *err);
+
+/* Opens a nameless file on disk, under $TMPDIR, /var/tmp or /tmp. Returns the descriptor or -errno. */
+int scratch_file_open(struct error *err);

@@ -1,0 +1,52 @@
+#include "text.h"
+
+#include <stdbool.h>
+
+size_t utf8_sequence(const char *text, size_t bytes, uint32_t *ret_code_point)
+{
+	static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
+	const uint8_t *in = (const uint8_t *)text;
+	size_t length = in[0] < 0x80 ? 1 : in[0] < 0xc0 ? 0 : in[0] < 0xe0 ? 2 : in[0] < 0xf0 ? 3 : 4;
+	if (length == 0 || length > bytes || in[0] > 0xf4)
+		return 0;
+	uint32_t code = length == 1 ? in[0] : in[0] & (0x7f >> length);
+	for (size_t i = 1; i < length; i++) {
+		if ((in[i] & 0xc0) != 0x80)
+			return 0;
+		code = code << 6 | (in[i] & 0x3f);
+	}
+	if (code < smallest[length] || code > 0x10ffff || (code >= 0xd800 && code <= 0xdfff))
+		return 0;
+	*ret_code_point = code;
+	return length;
+}
+
+static bool drives_terminal(uint32_t code)
+{
+	bool reorders_text = (code >= 0x202a && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
+	return code < 0x20 || (code >= 0x7f && code < 0xa0) || reorders_text;
+}
+
+size_t text_escape(char *out, const char *text, size_t bytes)
+{
+	static const char hex[] = "0123456789abcdef";
+	char *next = out;
+	for (size_t i = 0; i < bytes;) {
+		uint32_t code;
+		size_t length = utf8_sequence(text + i, bytes - i, &code);
+		if (length && !drives_terminal(code)) {
+			next = mempcpy(next, text + i, length);
+			i += length;
+			continue;
+		}
+		uint8_t byte = text[i++];
+		next = mempcpy(next, (char[]){'\\', 'x', hex[byte >> 4], hex[byte & 15]}, 4);
+	}
+	return next - out;
+}
+
+void text_add_escaped(struct buffer *out, const char *text, size_t bytes)
+{
+	char *room = buffer_room(out, bytes * TEXT_ESCAPE_GROWTH);
+	out->size += text_escape(room, text, bytes);
+}

@@ -1,0 +1,16 @@
+/* Users' text is arbitrary bytes. These helpers make it safe to show. */
+#pragma once
+
+#include "buffer.h"
+
+#define TEXT_ESCAPE_GROWTH 4
+
+/* The length of the well-formed UTF-8 sequence at `text`, or 0 if there is none. `bytes` is at least 1. */
+size_t utf8_sequence(const char *text, size_t bytes, uint32_t *ret_code_point);
+
+/* Copies text, spelling as \xNN whatever could drive a terminal or is not UTF-8. `out` needs
+ * TEXT_ESCAPE_GROWTH times `bytes`. Returns the bytes written; adds no NUL. */
+size_t text_escape(char *out, const char *text, size_t bytes);
+
+/* Appends text, escaped as above. */
+void text_add_escaped(struct buffer *out, const char *text, size_t bytes);

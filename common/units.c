@@ -1,0 +1,127 @@
+#include "units.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+
+#include "alloc.h"
+
+struct unit {
+	double scale;
+	const char *spellings[5]; /* the first is printed */
+};
+
+static const struct unit time_units[] = {
+	{1, {"ns"}},
+	{1e3, {"us", "µs", "μs"}},
+	{1e6, {"ms", "msec"}},
+	{1e9, {"s", "sec", "second", "seconds", ""}},
+	{60e9, {"min", "m", "minute", "minutes"}},
+	{3600e9, {"h", "hr", "hour", "hours"}},
+	{86400e9, {"d", "day", "days"}},
+};
+
+static const struct unit size_units[] = {
+	{1, {"B", ""}},
+	{0x1p10, {"KiB", "K", "KB"}},
+	{0x1p20, {"MiB", "M", "MB"}},
+	{0x1p30, {"GiB", "G", "GB"}},
+	{0x1p40, {"TiB", "T", "TB"}},
+};
+
+static const char *skip_spaces(const char *text)
+{
+	while (isspace((unsigned char)*text))
+		text++;
+	return text;
+}
+
+int parse_int(const char *text, int64_t min, int64_t max, int64_t *ret_value, struct error *err)
+{
+	char *end;
+	errno = 0;
+	int64_t value = strtoll(text, &end, 10);
+	if (end == text || *skip_spaces(end))
+		return error_set(err, EINVAL, "'%s' is not a whole number", text);
+	if (errno || value < min || value > max)
+		return error_set(err, EINVAL, "%s is out of range: use %" PRId64 " to %" PRId64, text, min,
+		                 max);
+	*ret_value = value;
+	return 0;
+}
+
+static double unit_scale(const char *text, const struct unit *units, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		for (size_t j = 0; j < COUNT_OF(units->spellings) && units[i].spellings[j]; j++) {
+			size_t length = strlen(units[i].spellings[j]);
+			if (strncasecmp(text, units[i].spellings[j], length) == 0 &&
+			    !*skip_spaces(text + length))
+				return units[i].scale;
+		}
+	return NAN;
+}
+
+static int parse_scaled(const char *text, const struct unit *units, size_t count, int64_t *ret_value)
+{
+	char *end;
+	double value = strtod(text, &end);
+	value *= unit_scale(skip_spaces(end), units, count);
+	if (end == text || !(value >= 0 && value < 0x1p62))
+		return -EINVAL;
+	*ret_value = llround(value);
+	return 0;
+}
+
+int parse_duration(const char *text, int64_t *ret_ns, struct error *err)
+{
+	if (parse_scaled(text, time_units, COUNT_OF(time_units), ret_ns) < 0)
+		return error_set(err, EINVAL, "'%s' is not a duration: write it like 500ms, 5s or 2min",
+		                 text);
+	return 0;
+}
+
+int parse_size(const char *text, int64_t *ret_bytes, struct error *err)
+{
+	if (parse_scaled(text, size_units, COUNT_OF(size_units), ret_bytes) < 0)
+		return error_set(err, EINVAL, "'%s' is not a size: write it like 64K, 8M or 1.5G", text);
+	return 0;
+}
+
+static struct short_text format_scaled(double value, const struct unit *units, size_t count)
+{
+	size_t unit = 0;
+	while (unit + 1 < count && fabs(value) >= units[unit + 1].scale)
+		unit++;
+	value /= units[unit].scale;
+	int decimals = unit == 0 || fabs(value) >= 100 ? 0 : fabs(value) >= 10 ? 1 : 2;
+	struct short_text out;
+	snprintf(out.text, sizeof out.text, "%.*f %s", decimals, value, units[unit].spellings[0]);
+	return out;
+}
+
+struct short_text format_duration(double ns)
+{
+	return format_scaled(ns, time_units, COUNT_OF(time_units));
+}
+
+struct short_text format_size(double bytes)
+{
+	return format_scaled(bytes, size_units, COUNT_OF(size_units));
+}
+
+struct short_text format_count(int64_t count)
+{
+	char digits[24];
+	int length = snprintf(digits, sizeof digits, "%" PRId64, count);
+	struct short_text out = {0};
+	char *next = out.text;
+	for (int i = 0; i < length; i++) {
+		*next++ = digits[i];
+		if (digits[i] != '-' && i + 1 < length && (length - i - 1) % 3 == 0)
+			*next++ = ',';
+	}
+	return out;
+}

@@ -1,0 +1,19 @@
+pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+
+# FOLDER/test_NAME.c is one cmocka program, linked with the library FOLDER and with the other C files
+# beside it.
+file(GLOB tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */test_*.c)
+foreach(test ${tests})
+  get_filename_component(folder ${test} DIRECTORY)
+  get_filename_component(name ${test} NAME_WE)
+  string(REPLACE "test_" "${folder}_" name ${name})
+  file(GLOB support CONFIGURE_DEPENDS ${folder}/*.c)
+  list(FILTER support EXCLUDE REGEX "/test_[^/]*$")
+  add_executable(${name} ${test} ${support})
+  target_include_directories(${name} PRIVATE .)
+  target_compile_definitions(${name} PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+  target_link_libraries(${name} PRIVATE ${folder} PkgConfig::CMOCKA)
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests/unit)
+  add_test(NAME ${name} COMMAND ${name})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 120 SKIP_RETURN_CODE 77)
+endforeach()
