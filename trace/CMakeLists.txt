@@ -1,0 +1,1 @@
+profd_folder_library(trace common PkgConfig::ZSTD PkgConfig::XXHASH)
