@@ -1,1 +1,1 @@
-profd_folder_library(common PkgConfig::URING PkgConfig::MSGPACK Threads::Threads m)
+profd_folder_library(common PkgConfig::URING PkgConfig::MSGPACK PkgConfig::XXHASH Threads::Threads m)
