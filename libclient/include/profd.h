@@ -186,6 +186,13 @@ PROFD_API void profd_set_step(uint64_t number);
 /* The number of the current step. */
 PROFD_API uint64_t profd_current_step(void);
 
+/* Says that the current step does other work too, such as evaluation, a checkpoint or the start of an epoch,
+ * so that its length sets off no trigger. */
+PROFD_API void profd_excuse_step(void);
+
+/* Saves the job's recent past, if a capture keeps its history. `reason` is cut at 63 bytes. Takes a lock. */
+PROFD_API void profd_trigger(const char *reason);
+
 /* A span of the kind LOADING whose time also counts toward the current step's loading time. */
 PROFD_API void profd_loading_begin(profd_name_t name);
 PROFD_API void profd_loading_end(void);
@@ -236,6 +243,9 @@ struct profd_collector {
 	/* Submit what is still held, as a window is closing or the process is exiting. Runs on the library's
 	 * thread, and may block for up to a second. */
 	void (*flush)(void *context);
+	/* The process seems hung: set the metadata entry "stacks" to text that shows where its threads are.
+	 * Runs on the library's thread, and may block for up to half a second. */
+	void (*report_stacks)(void *context);
 };
 
 /* Copies `collector` and keeps it for the life of the process and of its forks; -ENOSPC past 8. If sources
