@@ -1,0 +1,233 @@
+/* Writes the descriptions of an imported trace: its window, clock, processes and lanes. They come last,
+ * because a file may give any of them after its events. */
+#include "converter.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+/* Top-level keys that are not kept as they are: they have a place in the model, or only steer a viewer. */
+static const char *const absorbed_keys[] = {
+	"schemaVersion", "displayTimeUnit", "deviceProperties", "host_name", NULL,
+};
+
+/* Keys of profd's export that are written again here, or that only tie it to its events. */
+static const char *const own_window_keys[] = {"begin_ns", "end_ns", "cut", "warnings", NULL};
+static const char *const own_process_keys[] = {"begin_ns", "end_ns", "clock", "trace_pid", "lanes", NULL};
+static const char *const own_lane_keys[] = {"id", NULL};
+
+struct describer {
+	struct converter *converter;
+	const msgpack_object *header, *own;
+	struct import_process *main;
+	struct buffer out;
+};
+
+static void copy_entries(struct buffer *out, const msgpack_object *map, const char *const *except)
+{
+	msgpack_object_map entries = object_map(map, NULL);
+	for (uint32_t i = 0; i < entries.size; i++) {
+		const char *const *key = except;
+		while (*key && !object_text_is(&entries.ptr[i].key, NULL, *key))
+			key++;
+		if (*key)
+			continue;
+		pack_object(out, NULL, &entries.ptr[i].key);
+		pack_object(out, NULL, &entries.ptr[i].val);
+	}
+}
+
+static void copy_value(struct buffer *out, const char *key, const msgpack_object *value)
+{
+	if (value)
+		pack_object(out, key, value);
+}
+
+/* Stored times are relative to the base, as the events' are. */
+static void copy_unix_time(struct describer *describer, const msgpack_object *map, const char *key)
+{
+	int64_t ns = object_int(map, key, INT64_MIN);
+	if (ns != INT64_MIN && !__builtin_sub_overflow(ns, describer->converter->base_ns, &ns))
+		pack_int(&describer->out, key, ns);
+}
+
+static void finish_block(struct describer *describer, enum trace_block_type type, uint32_t process)
+{
+	pack_close(&describer->out, 0);
+	trace_write_description(describer->converter->writer, type, process, &describer->out);
+}
+
+static void describe_clock(struct describer *describer)
+{
+	struct buffer *out = &describer->out;
+	pack_array(out, NULL);
+	size_t point = pack_array(out, NULL);
+	pack_int(out, NULL, 0);
+	pack_int(out, NULL, 0);
+	pack_int(out, NULL, describer->converter->base_ns);
+	pack_close(out, point);
+	finish_block(describer, TRACE_BLOCK_CLOCK, 0);
+}
+
+/* An export of several windows becomes one, with the first one's keys. */
+static bool describe_own_windows(struct describer *describer)
+{
+	msgpack_object_array windows = object_array(describer->own, "windows");
+	if (windows.size == 0)
+		return false;
+	const msgpack_object *earliest = windows.ptr;
+	const msgpack_object *latest = windows.ptr;
+	bool cut = false;
+	for (const msgpack_object *window = windows.ptr; window < windows.ptr + windows.size; window++) {
+		if (object_int(window, "begin_ns", 0) < object_int(earliest, "begin_ns", 0))
+			earliest = window;
+		if (object_int(window, "end_ns", 0) > object_int(latest, "end_ns", 0))
+			latest = window;
+		cut |= object_bool(window, "cut");
+	}
+	copy_entries(&describer->out, windows.ptr, own_window_keys);
+	copy_unix_time(describer, earliest, "begin_ns");
+	copy_unix_time(describer, latest, "end_ns");
+	return cut;
+}
+
+static void describe_window(struct describer *describer, const struct buffer *warnings, bool cut)
+{
+	const struct converter *converter = describer->converter;
+	struct buffer *out = &describer->out;
+	pack_map(out, NULL);
+	if (describer->own) {
+		cut |= describe_own_windows(describer);
+	} else {
+		pack_text(out, "writer", "profd " PROFD_VERSION " import");
+		copy_value(out, "host", object_get(describer->header, "host_name"));
+		if (converter->begin_ns <= converter->end_ns) {
+			pack_int(out, "begin_ns", converter->begin_ns);
+			pack_int(out, "end_ns", converter->end_ns);
+		}
+	}
+	if (cut)
+		pack_bool(out, "cut", true);
+	size_t list = pack_array(out, "warnings");
+	msgpack_object_array earlier = object_array(describer->own, "warnings");
+	for (uint32_t i = 0; i < earlier.size; i++)
+		pack_object(out, NULL, &earlier.ptr[i]);
+	buffer_add(out, warnings->data, warnings->size);
+	pack_close(out, list);
+	finish_block(describer, TRACE_BLOCK_INFO, 0);
+}
+
+static void describe_devices(struct describer *describer)
+{
+	msgpack_object_array devices = object_array(describer->header, "deviceProperties");
+	for (uint32_t i = 0; i < devices.size; i++) {
+		char key[32];
+		snprintf(key, sizeof key, "device.%" PRId64, object_int(&devices.ptr[i], "id", i));
+		pack_object(&describer->out, key, &devices.ptr[i]);
+	}
+}
+
+static void describe_metadata(struct describer *describer, const struct import_process *process)
+{
+	static const char *const distributed_keys[] = {"rank", "world_size", "backend"};
+	const msgpack_object *distributed = object_get(describer->header, "distributedInfo");
+	const char *name =
+		process->name ? process->name : chrome_label(&describer->converter->parser, process->pid);
+	struct buffer *out = &describer->out;
+	size_t map = pack_map(out, "metadata");
+	if (process == describer->main)
+		copy_entries(out, describer->header, absorbed_keys);
+	if (process == describer->main || process->uses_device)
+		describe_devices(describer);
+	for (size_t i = 0; i < COUNT_OF(distributed_keys); i++)
+		copy_value(out, distributed_keys[i], object_get(distributed, distributed_keys[i]));
+	if (name)
+		pack_text(out, "command", name);
+	pack_close(out, map);
+}
+
+static void describe_process(struct describer *describer, const struct import_process *process, bool cut)
+{
+	struct buffer *out = &describer->out;
+	pack_map(out, NULL);
+	pack_text(out, "clock", "monotonic");
+	if (process->description) {
+		copy_entries(out, process->description, own_process_keys);
+		copy_unix_time(describer, process->description, "begin_ns");
+		copy_unix_time(describer, process->description, "end_ns");
+	} else {
+		pack_int(out, "pid", process->pid);
+		if (!cut)
+			pack_text(out, "state", "running");
+		pack_bool(out, "flushed", true);
+		describe_metadata(describer, process);
+	}
+	finish_block(describer, TRACE_BLOCK_PROCESS, process->number);
+}
+
+static void describe_lane(struct describer *describer, const struct import_thread *thread)
+{
+	const char *name =
+		thread->name ? thread->name : chrome_label(&describer->converter->parser, thread->tid);
+	struct buffer *out = &describer->out;
+	size_t map = pack_map(out, NULL);
+	pack_int(out, "id", thread->lane);
+	if (thread->description) {
+		copy_entries(out, thread->description, own_lane_keys);
+	} else {
+		pack_int(out, "tid", thread->tid);
+		if (name)
+			pack_text(out, "name", name);
+	}
+	pack_close(out, map);
+}
+
+static void describe_lanes(struct describer *describer, const struct import_process *process)
+{
+	for (size_t i = 0; i < process->threads.count;) {
+		pack_array(&describer->out, NULL);
+		for (; i < process->threads.count && describer->out.size < TRACE_BLOCK_TARGET_BYTES; i++)
+			if (process->threads.items[i]->lane)
+				describe_lane(describer, process->threads.items[i]);
+		finish_block(describer, TRACE_BLOCK_LANES, process->number);
+	}
+}
+
+/* Processes and lanes that have no event are kept too: they may have lost them all. */
+static void adopt_own_descriptions(struct converter *converter, const msgpack_object *own)
+{
+	msgpack_object_array processes = object_array(own, "processes");
+	for (uint32_t i = 0; i < processes.size; i++) {
+		int64_t pid = object_int(&processes.ptr[i], "trace_pid", 0);
+		struct import_process *process = converter_process(converter, pid);
+		process->description = &processes.ptr[i];
+		converter_process_number(converter, process);
+		msgpack_object_array lanes = object_array(process->description, "lanes");
+		for (uint32_t j = 0; j < lanes.size; j++) {
+			struct import_thread *thread =
+				converter_thread(converter, pid, object_int(&lanes.ptr[j], "tid", 0));
+			thread->description = &lanes.ptr[j];
+			converter_lane_number(converter, thread);
+		}
+	}
+}
+
+void converter_describe(struct converter *converter, const struct buffer *warnings, bool cut)
+{
+	AUTO_UNPACKED struct unpacked header = {0};
+	AUTO_UNPACKED struct unpacked own = {0};
+	struct describer describer = {.converter = converter, .header = &header.root};
+	unpack(&header, converter->header.data, converter->header.size);
+	if (converter_reads_own_export(converter) &&
+	    unpack(&own, converter->own_header.data, converter->own_header.size))
+		describer.own = &own.root;
+	adopt_own_descriptions(converter, describer.own);
+	describer.main = converter_main_process(converter);
+
+	describe_window(&describer, warnings, cut);
+	describe_clock(&describer);
+	for (size_t i = 0; i < converter->numbered.count; i++) {
+		describe_process(&describer, converter->numbered.items[i], cut);
+		describe_lanes(&describer, converter->numbered.items[i]);
+	}
+	buffer_done(&describer.out);
+}

@@ -1,0 +1,336 @@
+/* Sorts out events by phase and category, and writes those that happen on a thread. */
+#include "converter.h"
+
+#include "trace_args.h"
+#include "units.h"
+
+enum {
+	OVERHEAD_TID = -1,
+	MAX_NAME_TABLE_BYTES = 2 << 20,
+	BYTES_BESIDE_NAME = 64,
+};
+
+static bool text_is(const struct buffer *text, const char *word)
+{
+	return text->size == strlen(word) && memcmp(text->data, word, text->size) == 0;
+}
+
+void converter_cover(struct converter *converter, int64_t begin_ns, int64_t end_ns)
+{
+	converter->begin_ns = MIN(converter->begin_ns, begin_ns);
+	converter->end_ns = MAX(converter->end_ns, end_ns);
+}
+
+/* Takes a flag of profd's export out of the arguments. In another file it is the user's own. */
+static bool take_own_flag(struct converter *converter, enum chrome_arg arg)
+{
+	if (!converter_reads_own_export(converter) || !object_bool(chrome_arg(&converter->parser, arg), NULL))
+		return false;
+	chrome_drop_arg(&converter->parser.event, arg);
+	return true;
+}
+
+static int64_t take_own_int(struct converter *converter, enum chrome_arg arg, int64_t fallback)
+{
+	return converter_reads_own_export(converter) ? chrome_take_int(&converter->parser, arg, fallback)
+	                                             : fallback;
+}
+
+static struct import_thread *event_thread(struct converter *converter)
+{
+	const struct chrome_event *event = &converter->parser.event;
+	/* Kineto files its own overhead under a pid that no process has. */
+	if (event->category == CHROME_OVERHEAD && converter->numbered.count) {
+		struct import_thread *thread =
+			converter_thread(converter, converter->numbered.items[0]->pid, OVERHEAD_TID);
+		if (!thread->name)
+			thread->name = xstrdup("profiler overhead");
+		return thread;
+	}
+	return converter_thread(converter, event->pid,
+	                        take_own_int(converter, CHROME_ARG_LANE_TID, event->tid));
+}
+
+void converter_attach_args(struct converter *converter, struct trace_record *record)
+{
+	struct chrome_event *event = &converter->parser.event;
+	struct buffer *args = &converter->args;
+	chrome_drop_arg(event, CHROME_ARG_ID);
+	chrome_drop_arg(event, CHROME_ARG_EXTERNAL_ID);
+	if (text_is(&event->category_text, "Operator"))
+		chrome_drop_arg(event, CHROME_ARG_OLD_NOISE);
+	args->size = 0;
+	chrome_copy_args(event, args);
+	if (event->category == CHROME_OTHER && event->category_text.size &&
+	    !chrome_has_arg(event, CHROME_ARG_CATEGORY) && !converter_reads_own_export(converter))
+		pack_bytes(args, "category", event->category_text.data, event->category_text.size);
+	record->args = buffer_text(args);
+	record->args_bytes = args->size;
+}
+
+/* Names that never repeat, such as "item-17", would fill the table. Past a budget they go in the record. */
+static void name_record(struct converter *converter, struct import_process *process,
+                        const struct buffer *name, struct trace_record *record)
+{
+	if (converter->name_bytes > MAX_NAME_TABLE_BYTES) {
+		record->text = name->data;
+		record->text_bytes = name->size;
+		return;
+	}
+	record->name = trace_write_name(converter->writer, process->number, name->data, name->size);
+	if (record->name > process->name_count) {
+		process->name_count = record->name;
+		converter->name_bytes += name->size + BYTES_BESIDE_NAME;
+	}
+}
+
+void converter_write(struct converter *converter, struct import_thread *thread, const struct buffer *name,
+                     struct trace_record *record)
+{
+	uint32_t lane = converter_lane_number(converter, thread);
+	uint32_t process = thread->process->number;
+	if (name && name->size)
+		name_record(converter, thread->process, name, record);
+	thread->process->events++;
+	trace_write_record(converter->writer, process, lane, record);
+}
+
+static void convert_span(struct converter *converter, enum trace_span_state state)
+{
+	const struct chrome_event *event = &converter->parser.event;
+	struct import_thread *thread = event_thread(converter);
+	uint64_t fields[4] = {event->duration_ns};
+	struct trace_record record = {
+		.time = event->time_ns, .fields = fields, .field_count = COUNT_OF(fields)};
+	if (converter_step_number(event, &fields[1])) {
+		record.type = TRACE_RECORD_STEP;
+		record.time += event->duration_ns;
+		fields[2] = take_own_int(converter, CHROME_ARG_SAMPLES, 0);
+		fields[3] = state;
+	} else {
+		record.type = TRACE_RECORD_SPAN;
+		record.kind = converter_span_kind(converter);
+		fields[1] = state;
+	}
+	thread->has_spans = true;
+	converter_note_operator(converter, thread);
+	converter_attach_args(converter, &record);
+	converter_write(converter, thread, record.type == TRACE_RECORD_SPAN ? &event->name : NULL, &record);
+}
+
+void convert_complete(struct converter *converter, enum trace_span_state state)
+{
+	const struct chrome_event *event = &converter->parser.event;
+	if (event->category == CHROME_DERIVED)
+		return;
+	converter_cover(converter, event->time_ns, event->time_ns + event->duration_ns);
+	/* Kineto's span of the whole window is under a pid such as "Spans". */
+	if (event->category == CHROME_WINDOW && chrome_label(&converter->parser, event->pid))
+		return;
+	if (take_own_flag(converter, CHROME_ARG_CUT))
+		state = TRACE_CUT;
+	if (take_own_flag(converter, CHROME_ARG_UNFINISHED))
+		state = TRACE_UNFINISHED;
+
+	switch (event->category) {
+	case CHROME_RUNTIME:
+	case CHROME_DRIVER:
+		convert_call(converter, event_thread(converter), state == TRACE_UNFINISHED);
+		break;
+	case CHROME_KERNEL:
+		convert_activity(converter, TRACE_ACTIVITY_KERNEL);
+		break;
+	case CHROME_COPY:
+		convert_activity(converter, TRACE_ACTIVITY_COPY);
+		break;
+	case CHROME_MEMSET:
+		convert_activity(converter, TRACE_ACTIVITY_MEMSET);
+		break;
+	case CHROME_SYNC:
+		convert_activity(converter, TRACE_ACTIVITY_SYNC);
+		break;
+	default:
+		convert_span(converter, state);
+	}
+}
+
+static void convert_memory(struct converter *converter)
+{
+	struct chrome_parser *parser = &converter->parser;
+	int64_t device = chrome_take_int(parser, CHROME_ARG_MEMORY_DEVICE, -1);
+	bool on_host = chrome_take_int(parser, CHROME_ARG_MEMORY_DEVICE_TYPE, device >= 0) == 0;
+	uint64_t fields[] = {
+		chrome_take_int(parser, CHROME_ARG_MEMORY_ADDRESS, 0),
+		zigzag_encode(chrome_take_int(parser, CHROME_ARG_MEMORY_BYTES, 0)),
+		on_host ? 0 : (uint64_t)MAX(device, 0) + 1,
+		chrome_take_int(parser, CHROME_ARG_MEMORY_ALLOCATED, 0),
+		chrome_take_int(parser, CHROME_ARG_MEMORY_RESERVED, 0),
+	};
+	converter_write(converter, event_thread(converter), NULL,
+	                &(struct trace_record){.type = TRACE_RECORD_MEMORY,
+	                                       .time = parser->event.time_ns,
+	                                       .fields = fields,
+	                                       .field_count = COUNT_OF(fields)});
+}
+
+static void convert_instant(struct converter *converter)
+{
+	const struct chrome_event *event = &converter->parser.event;
+	/* These repeat the window's extent, and the second is sometimes a day off. */
+	if (event->category == CHROME_DERIVED || text_is(&event->name, "Iteration Start: PyTorch Profiler") ||
+	    text_is(&event->name, "Record Window End"))
+		return;
+	converter_cover(converter, event->time_ns, event->time_ns);
+	if (text_is(&event->name, "[memory]") && chrome_has_arg(event, CHROME_ARG_MEMORY_BYTES)) {
+		convert_memory(converter);
+		return;
+	}
+	struct trace_record record = {.type = TRACE_RECORD_INSTANT, .time = event->time_ns};
+	struct import_thread *thread = event_thread(converter);
+	converter_attach_args(converter, &record);
+	converter_write(converter, thread, &event->name, &record);
+}
+
+static bool read_counter_value(const msgpack_object *value, double *ret_value)
+{
+	char text[32];
+	char *end;
+	if (value->type != MSGPACK_OBJECT_STR) {
+		*ret_value = object_double(value, NULL, 0);
+		return value->type == MSGPACK_OBJECT_FLOAT64 ||
+		       value->type == MSGPACK_OBJECT_POSITIVE_INTEGER ||
+		       value->type == MSGPACK_OBJECT_NEGATIVE_INTEGER;
+	}
+	/* Strict JSON can hold "NaN" and "Infinity" only as strings. */
+	if (value->via.str.size == 0 || value->via.str.size >= sizeof text)
+		return false;
+	*(char *)mempcpy(text, value->via.str.ptr, value->via.str.size) = '\0';
+	*ret_value = strtod(text, &end);
+	return *end == '\0';
+}
+
+/* Each argument is a series. One that is not alone adds its key to the name. */
+static void convert_counter(struct converter *converter)
+{
+	struct chrome_parser *parser = &converter->parser;
+	struct chrome_event *event = &parser->event;
+	size_t stem_bytes = event->name.size;
+	converter_cover(converter, event->time_ns, event->time_ns);
+	converter->omitted[OMITTED_COUNTER] += event->entries.count == 0;
+	for (size_t i = 0; i < event->entries.count; i++) {
+		const struct chrome_entry *entry = &event->entries.items[i];
+		double value;
+		if (!read_counter_value(chrome_entry_value(parser, entry), &value)) {
+			converter->omitted[OMITTED_COUNTER]++;
+			continue;
+		}
+		event->name.size = stem_bytes;
+		if (event->entries.count > 1) {
+			struct trace_bytes key = trace_packed_text((struct trace_bytes){
+				event->args.data + entry->key, entry->value - entry->key});
+			buffer_add_byte(&event->name, '.');
+			buffer_add(&event->name, key.data, key.size);
+		}
+		uint64_t bits;
+		memcpy(&bits, &value, sizeof bits);
+		converter_write(converter, converter_thread(converter, event->pid, event->tid), &event->name,
+		                &(struct trace_record){.type = TRACE_RECORD_COUNTER,
+		                                       .time = event->time_ns,
+		                                       .fields = &bits,
+		                                       .field_count = 1});
+	}
+}
+
+static void rename_from_args(struct converter *converter, char **name)
+{
+	msgpack_object_str text = object_text(chrome_arg(&converter->parser, CHROME_ARG_NAME), NULL);
+	free(*name);
+	*name = xmemdup(text.ptr, MIN(text.size, CHROME_MAX_LABEL_BYTES));
+}
+
+static void convert_metadata(struct converter *converter)
+{
+	const struct chrome_event *event = &converter->parser.event;
+	if (text_is(&event->name, "thread_name")) {
+		rename_from_args(converter, &converter_thread(converter, event->pid, event->tid)->name);
+	} else if (text_is(&event->name, "process_name")) {
+		struct import_process *process = converter_process(converter, event->pid);
+		rename_from_args(converter, &process->name);
+		if (chrome_has_arg(event, CHROME_ARG_HOST_PID)) {
+			int64_t pid = chrome_take_int(&converter->parser, CHROME_ARG_HOST_PID, 0);
+			process->host = converter_process(converter, pid);
+			process->host_stated = true;
+		}
+	} else if (!text_is(&event->name, "process_labels") && !text_is(&event->name, "process_sort_index") &&
+	           !text_is(&event->name, "thread_sort_index")) {
+		converter->omitted[OMITTED_TYPE]++;
+	}
+}
+
+static void convert_flow(struct converter *converter)
+{
+	const struct chrome_event *event = &converter->parser.event;
+	if (event->category != CHROME_DERIVED &&
+	    !(text_is(&event->category_text, "async") && text_is(&event->name, "launch")))
+		converter->omitted[OMITTED_FLOW]++;
+}
+
+static void convert_x(struct converter *converter)
+{
+	struct chrome_event *event = &converter->parser.event;
+	/* Chrome leaves out the duration of a span that had not ended, and Perfetto writes -1. */
+	if (event->duration_ns == CHROME_NO_TIME || event->duration_ns == -NS_PER_US)
+		converter_hold_unfinished(converter);
+	else if (event->duration_ns < 0)
+		converter->omitted[OMITTED_DURATION]++;
+	else
+		convert_complete(converter, TRACE_WHOLE);
+}
+
+static void convert_timed(struct converter *converter, void (*convert)(struct converter *))
+{
+	const struct chrome_event *event = &converter->parser.event;
+	if (event->time_ns < CHROME_MIN_NS) {
+		converter->omitted[OMITTED_TIME]++;
+		return;
+	}
+	converter->omitted[OMITTED_ARGS] += event->args_lost;
+	convert(converter);
+}
+
+void convert_event(struct converter *converter)
+{
+	converter->parser.event.position = ++converter->events_read;
+	switch (converter->parser.event.phase) {
+	case 'X':
+		convert_timed(converter, convert_x);
+		break;
+	case 'B':
+	case 'E':
+	case 'b':
+	case 'e':
+	case 'S':
+	case 'F':
+		convert_timed(converter, converter_hold_edge);
+		break;
+	case 'i':
+	case 'I':
+	case 'n':
+	case 'R':
+		convert_timed(converter, convert_instant);
+		break;
+	case 'C':
+		convert_timed(converter, convert_counter);
+		break;
+	case 's':
+	case 't':
+	case 'f':
+		convert_flow(converter);
+		break;
+	case 'M':
+		convert_metadata(converter);
+		break;
+	default:
+		converter->omitted[OMITTED_TYPE]++;
+	}
+}
