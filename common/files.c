@@ -25,6 +25,19 @@ int fd_write_all(int fd, const void *data, size_t bytes)
 	return 0;
 }
 
+int fd_read_at(int fd, void *data, size_t bytes, uint64_t offset)
+{
+	for (size_t done = 0; done < bytes;) {
+		ssize_t got = pread(fd, (char *)data + done, bytes - done, (off_t)(offset + done));
+		if (got == 0)
+			return -ENODATA;
+		if (got < 0 && errno != EINTR)
+			return -errno;
+		done += MAX(got, 0);
+	}
+	return 0;
+}
+
 int file_read(const char *path, size_t max_bytes, struct buffer *out)
 {
 	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);

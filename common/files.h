@@ -19,6 +19,7 @@ static inline int fd_move(int *fd)
 
 /* These return 0 or -errno. */
 int fd_write_all(int fd, const void *data, size_t bytes);
+int fd_read_at(int fd, void *data, size_t bytes, uint64_t offset);     /* -ENODATA if the file is shorter */
 int file_read(const char *path, size_t max_bytes, struct buffer *out); /* appends; stops at max_bytes */
 
 /* Like mkdir -p. `mode` is for the last folder, if it has to be made. */

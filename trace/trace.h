@@ -170,7 +170,7 @@ struct trace_launch {
 	uint32_t track;
 	uint32_t operator_name;
 	uint64_t operator_id;   /* the innermost operator around the call */
-	uint64_t span_id;       /* the innermost span or step around it that is not a function or module */
+	uint64_t span_id;       /* the innermost step, or span that is no operator, function or module */
 	uint64_t collective_id; /* for a communication kernel, the innermost communication span */
 };
 
@@ -194,7 +194,7 @@ struct trace_event {
 	const struct trace_lane *lane;
 	int64_t begin_ns, end_ns; /* equal for a point in time */
 	uint64_t id;              /* unique in the trace, and the same in every walk */
-	/* On a thread: the innermost span, step or call that holds the whole event. A step or communication
+	/* On a thread: the innermost span or step that holds the whole event. A step or communication
 	 * span that does not nest is nobody's parent. For an activity, its call; for an annotation, its
 	 * span. `parent` leads up through whole events, arguments included. On a stream it is NULL, and
 	 * `depth` 0, unless the walk is in launch order. */
@@ -245,7 +245,8 @@ struct trace_visitor {
 /* Walks one process after another. Memory does not grow with events: they are sorted in scratch files. */
 int trace_walk(struct trace *trace, const struct trace_visitor *visitor, struct error *err);
 
-/* Walks one. The last process walked stays sorted, so walking it again, in any order, costs far less. */
+/* Walks one. The last process walked stays sorted, so walking it again, in any order, costs far less. A
+ * visitor cannot start another walk of the same trace. */
 int trace_walk_process(struct trace *trace, const struct trace_process *process,
                        const struct trace_visitor *visitor, struct error *err);
 
