@@ -1,1 +1,5 @@
 profd_folder_library(trace common PkgConfig::ZSTD PkgConfig::XXHASH)
+file(GLOB reader CONFIGURE_DEPENDS reader/*.c)
+target_sources(trace PRIVATE ${reader})
+target_link_libraries(trace PRIVATE ${CMAKE_DL_LIBS})
+add_subdirectory(import)

@@ -52,9 +52,9 @@ enum trace_record_type {
 	TRACE_RECORD_END = 2, /* open spans of the lane to skip, newest first; enum trace_span_state */
 	TRACE_RECORD_INSTANT = 3,
 	TRACE_RECORD_COUNTER = 4, /* the bits of a double */
-	TRACE_RECORD_STEP = 5,    /* duration, number, samples, enum trace_span_state. Its time is its end. */
+	TRACE_RECORD_STEP = 5,    /* duration, number, samples, enum trace_span_state, aside; at its end */
 	TRACE_RECORD_MEMORY = 6,  /* address, zigzag bytes, device + 1, total allocated, total reserved */
-	TRACE_RECORD_SPAN = 7,    /* duration, enum trace_span_state: a span in one record, in any order */
+	TRACE_RECORD_SPAN = 7,    /* duration, enum trace_span_state, aside: one record, in any order */
 	/* From here on, times are monotonic nanoseconds whatever the process's clock. */
 	TRACE_RECORD_CALL = 8,     /* enum trace_call_field */
 	TRACE_RECORD_ACTIVITY = 9, /* enum trace_activity_field; its kind is an enum trace_activity_type */

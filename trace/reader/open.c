@@ -1,0 +1,298 @@
+/* Finds the inputs, brings each into the form of a .profd file that can be read at any offset, and puts their
+ * processes in order. */
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <zstd.h>
+
+#include "demangle.h"
+#include "files.h"
+#include "import/trace_import.h"
+#include "reader.h"
+
+enum {
+	MAX_OPEN_FILES = 64, /* later ones are opened again when they are walked */
+	MAGIC_BYTES = sizeof TRACE_MAGIC - 1,
+	COPY_BYTES = 256 << 10,
+};
+
+static struct trace *trace_new(void)
+{
+	static const char *const fixed_names[] = {
+		[TRACE_NAME_NONE] = "",
+		[TRACE_NAME_STEP] = "ProfilerStep",
+		[TRACE_NAME_MEMORY] = "[memory]",
+		[TRACE_NAME_EXCESS] = "(too many names)",
+	};
+	struct trace *trace = xcalloc(1, sizeof *trace);
+	struct trace_reader *reader = trace->reader = xcalloc(1, sizeof *reader);
+	reader->trace = trace;
+	reader->scratch_fd = -1;
+	reader->demangler = demangler_new();
+	for (size_t i = 0; i < COUNT_OF(fixed_names); i++)
+		reader_name(reader, fixed_names[i], strlen(fixed_names[i]));
+	return trace;
+}
+
+static void losses_done(struct trace_losses *losses)
+{
+	for (size_t i = 0; i < losses->causes.count; i++)
+		free(losses->causes.items[i].cause);
+	free(losses->causes.items);
+}
+
+static void process_free(struct reader_process *process)
+{
+	struct trace_process *public = &process->public;
+	for (size_t i = 0; i < public->lanes.count; i++) {
+		losses_done(&public->lanes.items[i]->losses);
+		free(public->lanes.items[i]->name);
+		free(public->lanes.items[i]);
+	}
+	for (size_t i = 0; i < public->devices.count; i++)
+		free(public->devices.items[i].name);
+	for (size_t i = 0; i < process->stored_lanes.count; i++)
+		merged_map_done(&process->stored_lanes.items[i].description);
+	losses_done(&public->losses);
+	merged_map_done(&process->description);
+	intern_done(&process->stored_lane_ids);
+	intern_done(&process->lane_keys);
+	void *parts[] = {public->host,         public->job,           public->role,
+	                 public->command,      public->devices.items, public->lanes.items,
+	                 process->names.items, process->blocks.items, process->stored_lanes.items};
+	for (size_t i = 0; i < COUNT_OF(parts); i++)
+		free(parts[i]);
+	free(process);
+}
+
+static void file_free(struct reader_file *file)
+{
+	for (size_t i = 0; i < file->processes.count; i++)
+		process_free(file->processes.items[i]);
+	free(file->processes.items);
+	intern_done(&file->process_ids);
+	merged_map_done(&file->info);
+	free(file->clock.points.items);
+	if (!file->in_scratch)
+		fd_close(&file->fd);
+	free(file->public.path);
+	free(file->public.host);
+	free(file->public.name);
+	free(file);
+}
+
+void trace_close(struct trace *trace)
+{
+	if (!trace)
+		return;
+	struct trace_reader *reader = trace->reader;
+	reader_drop_sorted(reader);
+	for (size_t i = 0; i < trace->files.count; i++)
+		file_free((struct reader_file *)trace->files.items[i]);
+	for (size_t i = 0; i < trace->warnings.count; i++)
+		free(trace->warnings.items[i]);
+	msgpack_zone_free(reader->zone);
+	ZSTD_freeDCtx(reader->zstd);
+	demangler_free(reader->demangler);
+	fd_close(&reader->scratch_fd);
+	buffer_done(&reader->stored);
+	buffer_done(&reader->raw);
+	intern_done(&reader->names);
+	free(reader->kernel_names.items);
+	free(reader);
+	free(trace->files.items);
+	free(trace->processes.items);
+	free(trace->warnings.items);
+	free(trace);
+}
+
+/* Returns how many bytes came before the end of the input, or -errno. */
+static ssize_t read_up_to(int fd, char *into, size_t bytes)
+{
+	size_t done = 0;
+	for (ssize_t got = 1; got && done < bytes; done += got)
+		if ((got = TEMP_FAILURE_RETRY(read(fd, into + done, bytes - done))) < 0)
+			return -errno;
+	return (ssize_t)done;
+}
+
+static int copy_input(const struct trace_import *request, struct error *err)
+{
+	AUTO_FREE char *chunk = xrealloc(NULL, COPY_BYTES);
+	int result = fd_write_all(request->output, request->head, request->head_bytes);
+	for (ssize_t got; result == 0 && (got = read_up_to(request->input, chunk, COPY_BYTES));)
+		result = got < 0 ? (int)got : fd_write_all(request->output, chunk, got);
+	return result < 0 ? error_errno(err, -result, "cannot copy %s to a scratch file", request->name) : 0;
+}
+
+/* Imports JSON, or copies a .profd file out of a pipe. */
+static int move_to_scratch(struct trace_reader *reader, struct reader_file *file, struct trace_import request,
+                           bool is_native, struct error *err)
+{
+	if (reader->scratch_fd < 0 && (reader->scratch_fd = scratch_file_open(err)) < 0)
+		return reader->scratch_fd;
+	file->fd = request.output = reader->scratch_fd;
+	file->in_scratch = true;
+	file->begin = lseek(file->fd, 0, SEEK_END);
+	int result = is_native ? copy_input(&request, err) : trace_import(&request, err);
+	file->end = lseek(file->fd, 0, SEEK_END);
+	return result;
+}
+
+static int attach_input(struct trace_reader *reader, struct reader_file *file, int fd, struct error *err)
+{
+	const char *path = file->public.path;
+	struct stat status;
+	if (fstat(fd, &status) < 0)
+		return error_errno(err, errno, "cannot read %s", path);
+	bool seekable = S_ISREG(status.st_mode) && lseek(fd, 0, SEEK_SET) == 0;
+	char head[MAGIC_BYTES];
+	ssize_t got = read_up_to(fd, head, sizeof head);
+	if (got < 0)
+		return error_errno(err, (int)-got, "cannot read %s", path);
+	if (got == 0)
+		return error_set(err, ENODATA, "%s is empty; give a .profd file or a Chrome JSON trace",
+		                 path);
+	bool is_native = memcmp(head, TRACE_MAGIC, got) == 0;
+	if (!is_native || !seekable)
+		return move_to_scratch(
+			reader, file,
+			(struct trace_import){.input = fd, .head = head, .head_bytes = got, .name = path},
+			is_native, err);
+	file->end = status.st_size;
+	file->fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+	return file->fd < 0 ? error_errno(err, errno, "cannot read %s", path) : 0;
+}
+
+static int add_input(struct trace *trace, int fd, const char *label, bool can_reopen, struct error *err)
+{
+	struct reader_file *file = xcalloc(1, sizeof *file);
+	file->fd = -1;
+	file->public.path = xstrdup(label);
+	*ARRAY_PUSH(&trace->files) = &file->public;
+	int result = attach_input(trace->reader, file, fd, err);
+	if (result < 0)
+		return result;
+	if ((result = reader_scan(trace->reader, file, err)) < 0 ||
+	    (result = reader_describe(trace->reader, file, err)) < 0)
+		return error_wrap(err, result, "cannot read %s", label);
+	if (can_reopen && !file->in_scratch && trace->files.count > MAX_OPEN_FILES)
+		fd_close(&file->fd);
+	return 0;
+}
+
+static int add_file(struct trace *trace, const char *path, struct error *err)
+{
+	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+	return fd < 0 ? error_errno(err, errno, "cannot open %s", path)
+	              : add_input(trace, fd, path, true, err);
+}
+
+static bool has_suffix(const struct dirent *entry, const char *suffix)
+{
+	size_t bytes = strlen(entry->d_name), suffix_bytes = strlen(suffix);
+	return entry->d_name[0] != '.' && bytes > suffix_bytes &&
+	       strcmp(entry->d_name + bytes - suffix_bytes, suffix) == 0;
+}
+
+static int is_native_entry(const struct dirent *entry)
+{
+	return has_suffix(entry, ".profd") || has_suffix(entry, ".profd.partial");
+}
+
+static int is_json_entry(const struct dirent *entry)
+{
+	return has_suffix(entry, ".json") || has_suffix(entry, ".json.gz");
+}
+
+/* Returns how many files passed the filter, or -errno. */
+static int add_entries(struct trace *trace, const char *folder, int (*filter)(const struct dirent *),
+                       struct error *err)
+{
+	AUTO_FREE struct dirent **entries = NULL;
+	int count = scandir(folder, &entries, filter, versionsort), result = 0;
+	if (count < 0)
+		return error_errno(err, errno, "cannot list %s", folder);
+	const char *slash = folder[strlen(folder) - 1] == '/' ? "" : "/";
+	for (int i = 0; i < count; i++) {
+		AUTO_FREE char *path = xasprintf("%s%s%s", folder, slash, entries[i]->d_name);
+		if (result == 0)
+			result = add_file(trace, path, err);
+		free(entries[i]);
+	}
+	return result < 0 ? result : count;
+}
+
+static int add_path(struct trace *trace, const char *path, struct error *err)
+{
+	if (strcmp(path, "-") == 0)
+		return add_input(trace, STDIN_FILENO, "standard input", false, err);
+	struct stat status;
+	if (stat(path, &status) < 0 || !S_ISDIR(status.st_mode))
+		return add_file(trace, path, err);
+	int count = add_entries(trace, path, is_native_entry, err);
+	if (count == 0)
+		count = add_entries(trace, path, is_json_entry, err);
+	if (count == 0)
+		return error_set(err, ENOENT,
+		                 "%s holds no .profd, .json or .json.gz file; give the path of a trace",
+		                 path);
+	return MIN(count, 0);
+}
+
+static int compare_processes(const void *left, const void *right)
+{
+	const struct trace_process *a = *(struct trace_process *const *)left,
+				   *b = *(struct trace_process *const *)right;
+	if (a->rank != b->rank)
+		return (uint64_t)a->rank < (uint64_t)b->rank ? -1 : 1;
+	return a->index < b->index ? -1 : a->index > b->index;
+}
+
+static struct trace *finish(struct trace **opening)
+{
+	struct trace *trace = *opening;
+	*opening = NULL;
+	if (trace->processes.count)
+		qsort(trace->processes.items, trace->processes.count, sizeof *trace->processes.items,
+		      compare_processes);
+	for (size_t i = 0; i < trace->processes.count; i++) {
+		struct reader_process *process = (struct reader_process *)trace->processes.items[i];
+		process->public.index = i;
+		process->bytes_before = trace->reader->event_bytes;
+		trace->reader->event_bytes += process->bytes;
+	}
+	bool any = false;
+	for (size_t i = 0; i < trace->files.count; i++) {
+		const struct trace_file *file = trace->files.items[i];
+		if (file->begin_ns == 0 && file->end_ns == 0)
+			continue;
+		trace->begin_ns = any ? MIN(trace->begin_ns, file->begin_ns) : file->begin_ns;
+		trace->end_ns = any ? MAX(trace->end_ns, file->end_ns) : file->end_ns;
+		any = true;
+	}
+	return trace;
+}
+
+int trace_open(const char *const *paths, size_t count, struct trace **ret_trace, struct error *err)
+{
+	AUTO_TRACE struct trace *trace = trace_new();
+	for (size_t i = 0; i < count; i++) {
+		int result = add_path(trace, paths[i], err);
+		if (result < 0)
+			return result;
+	}
+	*ret_trace = finish(&trace);
+	return 0;
+}
+
+int trace_open_fd(int fd, const char *label, struct trace **ret_trace, struct error *err)
+{
+	AUTO_TRACE struct trace *trace = trace_new();
+	int result = add_input(trace, fd, label, false, err);
+	if (result == 0)
+		*ret_trace = finish(&trace);
+	return result;
+}

@@ -1,0 +1,429 @@
+/* Reads the records of one process, pairs begins with ends, and hands each whole event to a sorter as a row.
+ */
+#include <errno.h>
+#include <fcntl.h>
+
+#include "decoder.h"
+#include "demangle.h"
+#include "files.h"
+#include "reader.h"
+#include "row.h"
+
+enum {
+	MAX_OPEN_BYTES = 16 << 20
+};
+
+struct open_span {
+	struct row_head head;
+	int64_t begin_ns;
+	uint64_t id;
+	char *copy; /* its text, then its arguments */
+	size_t args_bytes;
+};
+
+typedef ARRAY(struct open_span) open_spans;
+
+struct pairing {
+	struct trace_reader *reader;
+	struct reader_process *process;
+	struct trace_clock *clock;
+	struct sorter *rows, *device;
+	ARRAY(open_spans) open; /* for each stored lane, oldest first */
+	open_spans *lane_open;  /* NULL until the block selects a lane */
+	uint32_t lane;
+	size_t open_bytes;
+	uint64_t last_id;
+	int64_t first_ns, last_ns;
+	struct call_range calls;
+};
+
+static enum trace_span_state known_state(uint64_t stored)
+{
+	return stored <= TRACE_UNFINISHED ? stored : TRACE_CUT;
+}
+
+static struct trace_bytes args_of(const struct trace_record *record)
+{
+	return (struct trace_bytes){record->args, record->args_bytes};
+}
+
+static inline struct row_head head_of(struct pairing *pairing, const struct trace_record *record,
+                                      enum trace_event_type type)
+{
+	struct row_head head = {.lane = pairing->lane, .type = type};
+	if (type == TRACE_EVENT_SPAN && record->kind <= TRACE_KIND_GC)
+		head.kind = record->kind;
+	if (record->name && record->name <= pairing->process->names.count) {
+		head.name = pairing->process->names.items[record->name - 1];
+	} else if (record->text_bytes) {
+		head.name = reader_inline_name(pairing->reader, record->text, record->text_bytes);
+		head.text_bytes = head.name == TRACE_NAME_EXCESS ? record->text_bytes : 0;
+	} else if (record->name) {
+		head.name = reader_name(pairing->reader, "(unknown name)", strlen("(unknown name)"));
+	}
+	return head;
+}
+
+static inline void note_times(struct pairing *pairing, int64_t begin_ns, int64_t end_ns)
+{
+	pairing->first_ns = MIN(pairing->first_ns, begin_ns);
+	pairing->last_ns = MAX(pairing->last_ns, end_ns);
+}
+
+/* Adds a span or a step, cut at the start of the window. NULL if it was over by then. */
+static inline void *add_lasting(struct pairing *pairing, struct open_span span, int64_t end_ns,
+                                const char *text, struct trace_bytes args)
+{
+	const struct reader_process *process = pairing->process;
+	if (process->has_begin && span.begin_ns < process->public.begin_ns) {
+		if (end_ns <= process->public.begin_ns)
+			return NULL;
+		span.begin_ns = process->public.begin_ns;
+		span.head.state = MAX(span.head.state, TRACE_CUT);
+	}
+	end_ns = MAX(end_ns, span.begin_ns);
+	note_times(pairing, span.begin_ns, end_ns);
+	return row_add(pairing->rows, row_key(span.begin_ns, end_ns, span.id), span.head, text, args);
+}
+
+static size_t open_span_bytes(const struct open_span *span)
+{
+	return 2 * sizeof *span + span->head.text_bytes + span->args_bytes;
+}
+
+static inline void close_span(struct pairing *pairing, struct open_span *span, int64_t end_ns)
+{
+	struct trace_bytes args = {span->copy ? span->copy + span->head.text_bytes : NULL, span->args_bytes};
+	add_lasting(pairing, *span, end_ns, span->copy, args);
+	pairing->open_bytes -= open_span_bytes(span);
+	if (span->copy)
+		free(span->copy);
+}
+
+static void close_all(struct pairing *pairing, enum trace_span_state state)
+{
+	const struct reader_process *process = pairing->process;
+	int64_t end_ns =
+		process->has_end ? process->public.end_ns : MAX(process->public.end_ns, pairing->last_ns);
+	for (size_t i = 0; i < pairing->open.count; i++) {
+		open_spans *open = &pairing->open.items[i];
+		for (size_t j = 0; j < open->count; j++) {
+			open->items[j].head.state = state;
+			close_span(pairing, &open->items[j], end_ns);
+		}
+		free(open->items);
+		*open = (open_spans){0};
+	}
+}
+
+static void keep_args(struct open_span *span, const struct trace_record *record)
+{
+	size_t held = span->head.text_bytes + span->args_bytes;
+	span->copy = xrealloc(span->copy, held + record->args_bytes);
+	memcpy(span->copy + held, record->args, record->args_bytes);
+	span->args_bytes += record->args_bytes;
+}
+
+static inline void add_begin(struct pairing *pairing, const struct trace_record *record)
+{
+	if (pairing->open_bytes > MAX_OPEN_BYTES) {
+		reader_warn(
+			pairing->reader, pairing->process->file,
+			"too many spans were open at once, so some are shown as unfinished; end every span that you begin");
+		close_all(pairing, TRACE_UNFINISHED);
+	}
+	struct open_span *span = ARRAY_PUSH(pairing->lane_open);
+	span->head = head_of(pairing, record, TRACE_EVENT_SPAN);
+	span->begin_ns = reader_unix_ns(pairing->process, record->time);
+	span->id = ++pairing->last_id;
+	if (span->head.text_bytes)
+		span->copy = xmemdup(record->text, record->text_bytes);
+	if (record->args_bytes)
+		keep_args(span, record);
+	pairing->open_bytes += open_span_bytes(span);
+}
+
+/* Of two spans that cross, the one less bound to its thread leaves the lane: a collective runs in the
+ * background, and a frame ends inside the span that its function opened. Between equals the later one does.
+ */
+static int hold_on_lane(const struct open_span *span)
+{
+	return span->head.kind == TRACE_KIND_COMMUNICATION ? 0
+	       : span->head.kind == TRACE_KIND_FUNCTION    ? 1
+	                                                   : 2;
+}
+
+static inline void add_end(struct pairing *pairing, const struct trace_record *record)
+{
+	open_spans *open = pairing->lane_open;
+	uint64_t skipped = record_field(record, 0);
+	if (skipped >= open->count)
+		return;
+	size_t index = open->count - 1 - skipped;
+	struct open_span *span = &open->items[index];
+	for (size_t i = index + 1; i < open->count && hold_on_lane(span) < 2 && !span->head.aside; i++)
+		span->head.aside = hold_on_lane(span) < hold_on_lane(&open->items[i]);
+	span->head.state = known_state(record_field(record, 1));
+	if (record->args_bytes) {
+		keep_args(span, record);
+		pairing->open_bytes += record->args_bytes;
+	}
+	close_span(pairing, span, reader_unix_ns(pairing->process, record->time));
+	ARRAY_REMOVE(open, index);
+}
+
+static void add_span(struct pairing *pairing, const struct trace_record *record)
+{
+	struct open_span span = {.head = head_of(pairing, record, TRACE_EVENT_SPAN),
+	                         .begin_ns = reader_unix_ns(pairing->process, record->time),
+	                         .id = ++pairing->last_id};
+	span.head.state = known_state(record_field(record, 1));
+	span.head.aside = record_field(record, 2) != 0;
+	add_lasting(pairing, span, reader_unix_ns(pairing->process, record->time + record_field(record, 0)),
+	            record->text, args_of(record));
+}
+
+static void add_step(struct pairing *pairing, const struct trace_record *record)
+{
+	struct open_span step = {
+		.head = {.lane = pairing->lane,
+	                 .name = TRACE_NAME_STEP,
+	                 .type = TRACE_EVENT_STEP,
+	                 .state = known_state(record_field(record, 3)),
+	                 .aside = record_field(record, 4) != 0},
+		.begin_ns = reader_unix_ns(pairing->process, record->time - record_field(record, 0)),
+		.id = ++pairing->last_id,
+	};
+	int64_t end_ns = reader_unix_ns(pairing->process, record->time);
+	/* A step that ends inside a span of its own gives way to it. One that the window cuts ends with them.
+	 */
+	const open_spans *open = pairing->lane_open;
+	bool ends_early = step.head.state == TRACE_WHOLE || end_ns < pairing->process->public.end_ns;
+	for (size_t i = open->count; ends_early && i-- > 0 && open->items[i].begin_ns > step.begin_ns;)
+		step.head.aside |= hold_on_lane(&open->items[i]) > 0 && open->items[i].begin_ns < end_ns;
+	struct step_part *part = add_lasting(pairing, step, end_ns, "", args_of(record));
+	if (part)
+		*part = (struct step_part){record_field(record, 1), record_field(record, 2)};
+}
+
+static void *add_point(struct pairing *pairing, const struct trace_record *record, enum trace_event_type type)
+{
+	int64_t time_ns = reader_unix_ns(pairing->process, record->time);
+	struct row_head head = head_of(pairing, record, type);
+	if (type == TRACE_EVENT_MEMORY)
+		head.name = TRACE_NAME_MEMORY;
+	note_times(pairing, time_ns, time_ns);
+	return row_add(pairing->rows, row_key(time_ns, time_ns, ++pairing->last_id), head, record->text,
+	               args_of(record));
+}
+
+static void add_memory(struct pairing *pairing, const struct trace_record *record)
+{
+	*(struct trace_memory *)add_point(pairing, record, TRACE_EVENT_MEMORY) = (struct trace_memory){
+		.address = record_field(record, 0),
+		.bytes = zigzag_decode(record_field(record, 1)),
+		.device = (int64_t)(record_field(record, 2) - 1),
+		.total_allocated = record_field(record, 3),
+		.total_reserved = record_field(record, 4),
+	};
+}
+
+/* Adds a row under its correlation: first the calls, then the activity, each by time. */
+static struct device_part *add_device_row(struct pairing *pairing, const struct trace_record *record,
+                                          struct row_head head)
+{
+	struct device_part own = {++pairing->last_id,
+	                          trace_clock_from_monotonic(pairing->clock, (int64_t)record->time), 0};
+	uint64_t end = record->time + record_field(record, TRACE_CALL_DURATION);
+	own.end_ns = MAX(trace_clock_from_monotonic(pairing->clock, (int64_t)end), own.begin_ns);
+	note_times(pairing, own.begin_ns, own.end_ns);
+	uint64_t is_activity = head.type == TRACE_EVENT_ACTIVITY;
+	struct sort_key key = {record_field(record, TRACE_CALL_CORRELATION),
+	                       is_activity << 63 | (own.begin_ns + CLOCK_LIMIT_NS), own.id};
+	struct device_part *part = row_add(pairing->device, key, head, record->text, args_of(record));
+	memset(part, 0, row_part_bytes(head.type));
+	*part = own;
+	return part;
+}
+
+static void note_call(struct call_range *calls, const struct call_part *part)
+{
+	if (!calls->any || part->own.begin_ns < calls->first_ns) {
+		calls->first_ns = part->own.begin_ns;
+		calls->first_correlation = part->call.correlation;
+	}
+	if (!calls->any || part->own.begin_ns >= calls->last_ns) {
+		calls->last_ns = part->own.begin_ns;
+		calls->last_correlation = part->call.correlation;
+	}
+	calls->any = true;
+}
+
+static void add_call(struct pairing *pairing, const struct trace_record *record)
+{
+	struct row_head head = head_of(pairing, record, TRACE_EVENT_CALL);
+	int64_t tid = (int64_t)record_field(record, TRACE_CALL_THREAD_ID);
+	head.lane = reader_thread(pairing->reader, pairing->process, tid)->index;
+	struct call_part *part = (struct call_part *)add_device_row(pairing, record, head);
+	part->call.correlation = record_field(record, TRACE_CALL_CORRELATION);
+	part->call.function = record_field(record, TRACE_CALL_ID);
+	part->call.flags = record_field(record, TRACE_CALL_FLAGS);
+	if (part->call.correlation)
+		note_call(&pairing->calls, part);
+}
+
+static void add_activity(struct pairing *pairing, const struct trace_record *record)
+{
+	if (record->kind > TRACE_ACTIVITY_FREE)
+		return;
+	struct row_head head = head_of(pairing, record, TRACE_EVENT_ACTIVITY);
+	head.lane =
+		reader_stream(pairing->reader, pairing->process, record_field(record, TRACE_ACTIVITY_DEVICE),
+	                      record_field(record, TRACE_ACTIVITY_STREAM))
+			->index;
+	if (record->kind == TRACE_ACTIVITY_KERNEL) {
+		struct kernel_name kernel = reader_kernel_name(pairing->reader, head.name);
+		head.name = kernel.plain;
+		if (head.text_bytes)
+			kernel.communicates = reader_is_communication_kernel(
+				(struct trace_bytes){record->text, head.text_bytes});
+		head.kind = kernel.communicates ? TRACE_KIND_COMMUNICATION : TRACE_KIND_USER;
+	}
+	struct trace_activity *activity =
+		&((struct activity_part *)add_device_row(pairing, record, head))->activity;
+	activity->type = record->kind;
+	activity->correlation = record_field(record, TRACE_ACTIVITY_CORRELATION);
+	activity->context = record_field(record, TRACE_ACTIVITY_CONTEXT);
+	activity->bytes = record_field(record, TRACE_ACTIVITY_BYTES);
+	activity->graph = record_field(record, TRACE_ACTIVITY_GRAPH);
+	activity->registers = record_field(record, TRACE_ACTIVITY_REGISTERS);
+	activity->shared_bytes = record_field(record, TRACE_ACTIVITY_SHARED_BYTES);
+	for (int i = 0; i < 3; i++) {
+		activity->grid[i] = record_field(record, TRACE_ACTIVITY_GRID + i);
+		activity->block[i] = record_field(record, TRACE_ACTIVITY_BLOCK + i);
+	}
+}
+
+static void select_lane(struct pairing *pairing, uint64_t id)
+{
+	struct stored_lane *stored = reader_stored_lane(pairing->reader, pairing->process, id);
+	if (!stored->lane)
+		stored->lane = reader_unknown_thread(pairing->reader, pairing->process, id);
+	pairing->lane = stored->lane->index;
+	pairing->lane_open = ARRAY_AT(&pairing->open, stored - pairing->process->stored_lanes.items);
+}
+
+/* Only records that can add a lane or a name need their memory checked. */
+static inline int add_record(struct pairing *pairing, const struct trace_record *record, struct error *err)
+{
+	if (!pairing->lane_open && record->type > TRACE_RECORD_LANE && record->type < TRACE_RECORD_CALL)
+		select_lane(pairing, 0);
+	switch (record->type) {
+	case TRACE_RECORD_BEGIN:
+		add_begin(pairing, record);
+		return 0;
+	case TRACE_RECORD_END:
+		add_end(pairing, record);
+		return 0;
+	case TRACE_RECORD_SPAN:
+		add_span(pairing, record);
+		return 0;
+	case TRACE_RECORD_STEP:
+		add_step(pairing, record);
+		return 0;
+	case TRACE_RECORD_INSTANT:
+		add_point(pairing, record, TRACE_EVENT_INSTANT);
+		return 0;
+	case TRACE_RECORD_COUNTER:
+		*(uint64_t *)add_point(pairing, record, TRACE_EVENT_COUNTER) = record_field(record, 0);
+		return 0;
+	case TRACE_RECORD_MEMORY:
+		add_memory(pairing, record);
+		return 0;
+	case TRACE_RECORD_LANE:
+		select_lane(pairing, record_field(record, 0));
+		break;
+	case TRACE_RECORD_CALL:
+		add_call(pairing, record);
+		break;
+	case TRACE_RECORD_ACTIVITY:
+		add_activity(pairing, record);
+		break;
+	default:
+		break;
+	}
+	return reader_check_memory(pairing->reader, err);
+}
+
+static int add_block(struct pairing *pairing, uint64_t offset, struct error *err)
+{
+	struct trace_reader *reader = pairing->reader;
+	const struct reader_file *file = pairing->process->file;
+	int result = reader_load_block(reader, file, offset, err);
+	if (result < 0)
+		return result;
+	struct decoder decoder;
+	if (!decoder_init(&decoder, reader->raw.data, reader->raw.size))
+		return reader_damaged(file, offset, "its columns are malformed", err);
+	while (decoder.body < decoder.body_end && result == 0) {
+		struct trace_record record;
+		if (!decode_record(&decoder, &record))
+			return reader_damaged(file, offset, "a record is malformed or too large", err);
+		result = add_record(pairing, &record, err);
+	}
+	return result ?: sorter_result(pairing->rows, err) ?: sorter_result(pairing->device, err);
+}
+
+static int add_blocks(struct pairing *pairing, struct error *err)
+{
+	const struct reader_process *process = pairing->process;
+	struct reader_file *file = process->file;
+	bool reopen = file->fd < 0;
+	if (reopen && (file->fd = open(file->public.path, O_RDONLY | O_CLOEXEC)) < 0)
+		return error_errno(err, errno, "cannot open %s", file->public.path);
+	int result = 0;
+	for (size_t i = 0; i < process->blocks.count && result == 0; i++) {
+		result = add_block(pairing, process->blocks.items[i], err);
+		if (result < 0)
+			error_wrap(err, result, "cannot read %s", file->public.path);
+		else
+			result = reader_report(pairing->reader, process,
+			                       READER_SORTED_SHARE * (double)i /
+			                               (double)process->blocks.count);
+	}
+	if (reopen)
+		fd_close(&file->fd);
+	return result;
+}
+
+int reader_sort_process(struct trace_reader *reader, struct reader_process *process, struct error *err)
+{
+	reader_drop_sorted(reader);
+	struct pairing pairing = {
+		.reader = reader,
+		.process = process,
+		.clock = &process->file->clock,
+		.rows = sorter_new(SORTER_DEFAULT_BYTES),
+		.device = sorter_new(SORTER_DEFAULT_BYTES),
+		.first_ns = INT64_MAX,
+		.last_ns = INT64_MIN,
+	};
+	int result = add_blocks(&pairing, err);
+	demangler_rest(reader->demangler);
+	struct trace_process *public = &process->public;
+	close_all(&pairing, public->state == TRACE_PROCESS_RUNNING ? TRACE_CUT : TRACE_UNFINISHED);
+	free(pairing.open.items);
+	if (!process->has_begin)
+	public->begin_ns = MIN(public->begin_ns, pairing.first_ns);
+	if (!process->has_end)
+	public->end_ns = MAX(public->end_ns, pairing.last_ns);
+
+	reader->sorted =
+		(struct sorted_process){.process = process, .rows = pairing.rows, .last_id = pairing.last_id};
+	if (result == 0)
+		result = reader_join(reader, pairing.device, &pairing.calls, err);
+	sorter_free(pairing.device);
+	if (result != 0)
+		reader_drop_sorted(reader);
+	return result;
+}
