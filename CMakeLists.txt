@@ -45,6 +45,7 @@ endfunction()
 
 add_subdirectory(common)
 add_subdirectory(trace)
+add_subdirectory(exporters)
 if(PROFD_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -1,0 +1,114 @@
+#include "export_output.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "files.h"
+#include "gzip.h"
+
+enum {
+	MAX_TRIES = 1000
+};
+
+int export_output_failed(const struct export_output *output, int code, struct error *err)
+{
+	const char *remedy = code == ENOSPC || code == EDQUOT ? "free some space, or choose another place"
+	                     : code == ENOENT                 ? "create its folder first"
+	                     : code == EISDIR                 ? "give the name of a file"
+	                     : code == EPIPE                  ? "let its reader take all of it"
+	                                                      : "choose another place";
+	return error_hint(err, error_errno(err, code, "cannot write %s", output->label), "%s", remedy);
+}
+
+/* The name is hidden and has no trace's suffix, so that tools that watch the folder leave it alone. */
+static int open_temporary(struct export_output *output, mode_t mode)
+{
+	const char *slash = strrchr(output->path, '/');
+	int folder_bytes = slash ? (int)(slash + 1 - output->path) : 0;
+	for (int i = 0; i < MAX_TRIES; i++) {
+		char *path =
+			xasprintf("%.*s.profd-export-%d-%d.tmp", folder_bytes, output->path, getpid(), i);
+		int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode), failure = errno;
+		if (fd >= 0) {
+			output->temporary_path = path;
+			return fd;
+		}
+		free(path);
+		if (failure != EEXIST)
+			return -failure;
+	}
+	return -EEXIST;
+}
+
+/* A device or a pipe is written in place; renaming would replace it. A link stays a link. */
+static int open_path(struct export_output *output, const char *path)
+{
+	struct stat status;
+	bool exists = stat(path, &status) == 0;
+	if (exists && !S_ISREG(status.st_mode)) {
+		int fd = open(path, O_WRONLY | O_CLOEXEC);
+		return fd < 0 ? -errno : fd;
+	}
+	if (exists && faccessat(AT_FDCWD, path, W_OK, AT_EACCESS) < 0)
+		return -errno;
+	output->path = realpath(path, NULL) ?: xstrdup(path);
+	return open_temporary(output, exists ? status.st_mode & 0777 : 0666);
+}
+
+int export_output_open(struct export_output *output, const char *path, struct error *err)
+{
+	*output = (struct export_output){.label = "standard output", .fd = STDOUT_FILENO};
+	if (strcmp(path, "-") == 0)
+		return 0;
+	output->label = path;
+	output->owns_fd = true;
+	size_t bytes = strlen(path);
+	if (bytes > 3 && strcmp(path + bytes - 3, ".gz") == 0)
+		output->gzip = gzip_new();
+	output->fd = bytes ? open_path(output, path) : -EINVAL;
+	return output->fd < 0 ? export_output_failed(output, -output->fd, err) : 0;
+}
+
+static int write_pending(struct export_output *output, bool last, struct error *err)
+{
+	struct buffer *out = output->gzip ? &output->compressed : &output->pending;
+	if (output->gzip && !gzip_add(output->gzip, output->pending.data, output->pending.size, last, out))
+		return error_set(err, EIO, "cannot compress %s; try a name without .gz", output->label);
+	int result = fd_write_all(output->fd, out->data, out->size);
+	output->pending.size = output->compressed.size = 0;
+	return result < 0 ? export_output_failed(output, -result, err) : 0;
+}
+
+int export_output_flush(struct export_output *output, struct error *err)
+{
+	return write_pending(output, false, err);
+}
+
+int export_output_commit(struct export_output *output, struct error *err)
+{
+	int result = write_pending(output, true, err);
+	if (result < 0 || !output->temporary_path)
+		return result;
+	/* A network file system may report a full disk only now. */
+	if (close(fd_move(&output->fd)) < 0 || rename(output->temporary_path, output->path) < 0)
+		return export_output_failed(output, errno, err);
+	free(output->temporary_path);
+	output->temporary_path = NULL;
+	return 0;
+}
+
+void export_output_done(struct export_output *output)
+{
+	if (output->owns_fd)
+		fd_close(&output->fd);
+	if (output->temporary_path)
+		unlink(output->temporary_path);
+	free(output->temporary_path);
+	free(output->path);
+	gzip_free(output->gzip);
+	buffer_done(&output->pending);
+	buffer_done(&output->compressed);
+}

@@ -1,0 +1,38 @@
+/* Where a format writes: a file that gets its name only once it is whole, or a stream. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "buffer.h"
+
+#define EXPORT_FLUSH_BYTES (256u << 10)
+
+struct export_output {
+	struct buffer pending; /* a format appends here, and calls export_output_drain() now and then */
+	const char *label;     /* for messages */
+	int fd;
+	bool owns_fd;
+	char *path, *temporary_path; /* NULL for a stream */
+	struct gzip *gzip;
+	struct buffer compressed;
+};
+
+/* `path` is as for export_trace(), and must outlive the output. Call export_output_done() whatever the
+ * result. */
+int export_output_open(struct export_output *output, const char *path, struct error *err);
+
+int export_output_flush(struct export_output *output, struct error *err);
+
+static inline int export_output_drain(struct export_output *output, struct error *err)
+{
+	return output->pending.size < EXPORT_FLUSH_BYTES ? 0 : export_output_flush(output, err);
+}
+
+/* Returns -code, with a message that names the output and a remedy. */
+int export_output_failed(const struct export_output *output, int code, struct error *err);
+
+/* Writes the rest, and gives the file its name. */
+int export_output_commit(struct export_output *output, struct error *err);
+
+/* Removes a file that was not committed. */
+void export_output_done(struct export_output *output);

@@ -1,0 +1,177 @@
+/* Writes whatever can be read as one .profd file: each event in one record, in Unix time. */
+#include <errno.h>
+
+#include "export.h"
+#include "export_output.h"
+#include "trace_describe.h"
+#include "trace_writer.h"
+
+enum {
+	EVENTS_PER_CHECK = 1 << 20,
+	LANES_PER_BLOCK = 256,
+};
+
+struct rewriter {
+	struct trace_writer *writer;
+	struct error *err;
+	struct buffer packed;
+	uint32_t process;
+	uint64_t events;
+};
+
+static void write_window(struct rewriter *rewriter, const struct trace *trace)
+{
+	struct buffer *packed = &rewriter->packed;
+	struct trace_file window = {.begin_ns = trace->begin_ns, .end_ns = trace->end_ns};
+	for (size_t i = 0; i < trace->files.count; i++) {
+		window.info = window.info ?: trace->files.items[i]->info;
+		window.cut |= trace->files.items[i]->cut;
+	}
+	size_t map = pack_map(packed, NULL);
+	trace_describe_window(packed, &window);
+	size_t list = pack_array(packed, "warnings");
+	for (size_t i = 0; i < trace->warnings.count; i++)
+		pack_text(packed, NULL, trace->warnings.items[i]);
+	pack_close(packed, list);
+	pack_close(packed, map);
+	trace_write_description(rewriter->writer, TRACE_BLOCK_INFO, 0, packed);
+}
+
+static void write_lanes(struct rewriter *rewriter, const struct trace_process *process)
+{
+	struct buffer *packed = &rewriter->packed;
+	for (size_t first = 0; first < process->lanes.count; first += LANES_PER_BLOCK) {
+		size_t list = pack_array(packed, NULL);
+		for (size_t i = first; i < MIN(first + LANES_PER_BLOCK, process->lanes.count); i++) {
+			if (process->lanes.items[i]->is_stream)
+				continue;
+			size_t map = pack_map(packed, NULL);
+			pack_int(packed, "id", (int64_t)i + 1);
+			trace_describe_thread(packed, process->lanes.items[i]);
+			pack_close(packed, map);
+		}
+		pack_close(packed, list);
+		trace_write_description(rewriter->writer, TRACE_BLOCK_LANES, rewriter->process, packed);
+	}
+}
+
+static int write_process(void *context, const struct trace_process *process)
+{
+	struct rewriter *rewriter = context;
+	struct buffer *packed = &rewriter->packed;
+	rewriter->process = process->index + 1;
+	size_t map = pack_map(packed, NULL);
+	trace_describe_process(packed, process);
+	pack_int(packed, "begin_ns", process->begin_ns);
+	pack_int(packed, "end_ns", process->end_ns);
+	/* The window has been applied; doing so again could drop activity whose call was lost. */
+	pack_bool(packed, "trimmed", true);
+	pack_object(packed, "metadata", process->metadata);
+	pack_close(packed, map);
+	trace_write_description(rewriter->writer, TRACE_BLOCK_PROCESS, rewriter->process, packed);
+	write_lanes(rewriter, process);
+	return trace_writer_flush(rewriter->writer, rewriter->err);
+}
+
+static void fill_activity(const struct trace_event *event, uint64_t *fields)
+{
+	const struct trace_activity *activity = event->activity;
+	fields[TRACE_ACTIVITY_CORRELATION] = activity->correlation;
+	fields[TRACE_ACTIVITY_DEVICE] = event->lane->device;
+	fields[TRACE_ACTIVITY_STREAM] = event->lane->stream;
+	fields[TRACE_ACTIVITY_CONTEXT] = activity->context;
+	fields[TRACE_ACTIVITY_BYTES] = activity->bytes;
+	fields[TRACE_ACTIVITY_GRAPH] = activity->graph;
+	fields[TRACE_ACTIVITY_REGISTERS] = activity->registers;
+	fields[TRACE_ACTIVITY_SHARED_BYTES] = activity->shared_bytes;
+	for (int i = 0; i < 3; i++) {
+		fields[TRACE_ACTIVITY_GRID + i] = activity->grid[i];
+		fields[TRACE_ACTIVITY_BLOCK + i] = activity->block[i];
+	}
+}
+
+#define SET_FIELDS(fields, ...) memcpy(fields, (uint64_t[]){__VA_ARGS__}, sizeof((uint64_t[]){__VA_ARGS__}))
+
+/* Returns the type of the record. */
+static enum trace_record_type fill_fields(const struct trace_event *event, uint64_t *fields)
+{
+	uint64_t duration = event->end_ns - event->begin_ns;
+	const struct trace_memory *memory = &event->memory;
+	switch (event->type) {
+	case TRACE_EVENT_SPAN:
+		SET_FIELDS(fields, duration, event->state, event->track != 0);
+		return TRACE_RECORD_SPAN;
+	case TRACE_EVENT_STEP:
+		SET_FIELDS(fields, duration, event->step, event->samples, event->state, event->track != 0);
+		return TRACE_RECORD_STEP;
+	case TRACE_EVENT_CALL:
+		SET_FIELDS(fields, duration, event->call.correlation, event->lane->tid, event->call.function,
+		           event->call.flags);
+		return TRACE_RECORD_CALL;
+	case TRACE_EVENT_COUNTER:
+		memcpy(fields, &event->value, sizeof event->value);
+		return TRACE_RECORD_COUNTER;
+	case TRACE_EVENT_MEMORY:
+		SET_FIELDS(fields, memory->address, zigzag_encode(memory->bytes),
+		           (uint64_t)memory->device + 1, memory->total_allocated, memory->total_reserved);
+		return TRACE_RECORD_MEMORY;
+	case TRACE_EVENT_ACTIVITY:
+		fields[TRACE_ACTIVITY_DURATION] = duration;
+		fill_activity(event, fields);
+		return TRACE_RECORD_ACTIVITY;
+	default:
+		return TRACE_RECORD_INSTANT;
+	}
+}
+
+static int write_event(void *context, const struct trace_event *event)
+{
+	struct rewriter *rewriter = context;
+	uint64_t fields[TRACE_ACTIVITY_FIELDS] = {0};
+	struct trace_record record = {
+		.type = fill_fields(event, fields),
+		.kind = event->type == TRACE_EVENT_ACTIVITY ? (uint8_t)event->activity->type
+	                                                    : (uint8_t)event->kind,
+		.time = event->type == TRACE_EVENT_STEP ? event->end_ns : event->begin_ns,
+		.fields = fields,
+		.field_count = COUNT_OF(fields),
+		.args = event->args.data,
+		.args_bytes = event->args.size,
+	};
+	if (event->name == TRACE_NAME_EXCESS) {
+		record.text = event->text.data;
+		record.text_bytes = event->text.size;
+	} else if (event->type != TRACE_EVENT_STEP && event->type != TRACE_EVENT_MEMORY) {
+		record.name = trace_write_name(rewriter->writer, rewriter->process, event->text.data,
+		                               event->text.size);
+	}
+	trace_write_record(rewriter->writer, rewriter->process, event->lane->index + 1, &record);
+	return ++rewriter->events % EVENTS_PER_CHECK ? 0
+	                                             : trace_writer_flush(rewriter->writer, rewriter->err);
+}
+
+static int write_profd(struct trace *trace, struct export_output *output, struct error *err)
+{
+	if (output->gzip)
+		return error_set(err, EINVAL,
+		                 "a .profd file is compressed already; leave .gz off the name %s",
+		                 output->label);
+	AUTO_TRACE_WRITER struct trace_writer *writer = trace_writer_new(output->fd);
+	struct rewriter rewriter = {.writer = writer, .err = err};
+	struct trace_visitor visitor = {.order = TRACE_BY_LAUNCH,
+	                                .context = &rewriter,
+	                                .process_begin = write_process,
+	                                .event = write_event};
+	write_window(&rewriter, trace);
+	int result = trace_walk(trace, &visitor, err) ?: trace_writer_finish(writer, err);
+	buffer_done(&rewriter.packed);
+	int failure = trace_writer_flush(writer, err);
+	return failure < 0 ? export_output_failed(output, -failure, err) : result;
+}
+
+const struct export_format export_format_profd = {
+	.name = "profd",
+	.suffix = ".profd",
+	.summary = "profd's own compact file, from JSON or from several traces",
+	.write = write_profd,
+};

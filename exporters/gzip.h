@@ -1,0 +1,14 @@
+/* Streaming gzip compression, tuned for speed. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "buffer.h"
+
+struct gzip;
+
+struct gzip *gzip_new(void);
+void gzip_free(struct gzip *gzip);
+
+/* Appends what the bytes, under 4 GiB, compress to so far; with `last`, all the rest. False on failure. */
+bool gzip_add(struct gzip *gzip, const char *data, size_t bytes, bool last, struct buffer *out);
