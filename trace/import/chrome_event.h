@@ -28,6 +28,8 @@ enum chrome_category {
 	CHROME_COPY,
 	CHROME_MEMSET,
 	CHROME_SYNC,
+	CHROME_ALLOCATE,
+	CHROME_FREE,
 	CHROME_OVERHEAD,
 	CHROME_HOST_INSTANT,
 	CHROME_WINDOW,
@@ -50,7 +52,7 @@ enum chrome_arg {
 	CHROME_ARG_BLOCK,
 	CHROME_ARG_REGISTERS,
 	CHROME_ARG_SHARED_BYTES,
-	CHROME_ARG_DERIVED, /* any that follows from an activity's other values */
+	CHROME_ARG_BANDWIDTH,
 	CHROME_ARG_OLD_DIMS,
 	CHROME_ARG_OLD_NOISE, /* what the 2021 dialect repeats on every operator */
 	CHROME_ARG_MEMORY_ADDRESS,

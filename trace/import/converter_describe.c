@@ -5,6 +5,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "trace_describe.h"
+
 /* Top-level keys that are not kept as they are: they have a place in the model, or only steer a viewer. */
 static const char *const absorbed_keys[] = {
 	"schemaVersion", "displayTimeUnit", "deviceProperties", "host_name", NULL,
@@ -21,20 +23,6 @@ struct describer {
 	struct import_process *main;
 	struct buffer out;
 };
-
-static void copy_entries(struct buffer *out, const msgpack_object *map, const char *const *except)
-{
-	msgpack_object_map entries = object_map(map, NULL);
-	for (uint32_t i = 0; i < entries.size; i++) {
-		const char *const *key = except;
-		while (*key && !object_text_is(&entries.ptr[i].key, NULL, *key))
-			key++;
-		if (*key)
-			continue;
-		pack_object(out, NULL, &entries.ptr[i].key);
-		pack_object(out, NULL, &entries.ptr[i].val);
-	}
-}
 
 static void copy_value(struct buffer *out, const char *key, const msgpack_object *value)
 {
@@ -84,7 +72,7 @@ static bool describe_own_windows(struct describer *describer)
 			latest = window;
 		cut |= object_bool(window, "cut");
 	}
-	copy_entries(&describer->out, windows.ptr, own_window_keys);
+	trace_describe_entries(&describer->out, windows.ptr, own_window_keys);
 	copy_unix_time(describer, earliest, "begin_ns");
 	copy_unix_time(describer, latest, "end_ns");
 	return cut;
@@ -135,7 +123,7 @@ static void describe_metadata(struct describer *describer, const struct import_p
 	struct buffer *out = &describer->out;
 	size_t map = pack_map(out, "metadata");
 	if (process == describer->main)
-		copy_entries(out, describer->header, absorbed_keys);
+		trace_describe_entries(out, describer->header, absorbed_keys);
 	if (process == describer->main || process->uses_device)
 		describe_devices(describer);
 	for (size_t i = 0; i < COUNT_OF(distributed_keys); i++)
@@ -151,7 +139,8 @@ static void describe_process(struct describer *describer, const struct import_pr
 	pack_map(out, NULL);
 	pack_text(out, "clock", "monotonic");
 	if (process->description) {
-		copy_entries(out, process->description, own_process_keys);
+		trace_describe_entries(out, process->description, own_process_keys);
+		pack_bool(out, "trimmed", true);
 		copy_unix_time(describer, process->description, "begin_ns");
 		copy_unix_time(describer, process->description, "end_ns");
 	} else {
@@ -172,7 +161,7 @@ static void describe_lane(struct describer *describer, const struct import_threa
 	size_t map = pack_map(out, NULL);
 	pack_int(out, "id", thread->lane);
 	if (thread->description) {
-		copy_entries(out, thread->description, own_lane_keys);
+		trace_describe_entries(out, thread->description, own_lane_keys);
 	} else {
 		pack_int(out, "tid", thread->tid);
 		if (name)

@@ -98,8 +98,9 @@ void converter_write(struct converter *converter, struct import_thread *thread, 
 static void convert_span(struct converter *converter, enum trace_span_state state)
 {
 	const struct chrome_event *event = &converter->parser.event;
+	bool aside = converter_reads_own_export(converter) && chrome_has_arg(event, CHROME_ARG_LANE_TID);
 	struct import_thread *thread = event_thread(converter);
-	uint64_t fields[4] = {event->duration_ns};
+	uint64_t fields[5] = {event->duration_ns};
 	struct trace_record record = {
 		.time = event->time_ns, .fields = fields, .field_count = COUNT_OF(fields)};
 	if (converter_step_number(event, &fields[1])) {
@@ -107,10 +108,12 @@ static void convert_span(struct converter *converter, enum trace_span_state stat
 		record.time += event->duration_ns;
 		fields[2] = take_own_int(converter, CHROME_ARG_SAMPLES, 0);
 		fields[3] = state;
+		fields[4] = aside;
 	} else {
 		record.type = TRACE_RECORD_SPAN;
 		record.kind = converter_span_kind(converter);
 		fields[1] = state;
+		fields[2] = aside;
 	}
 	thread->has_spans = true;
 	converter_note_operator(converter, thread);
@@ -173,24 +176,6 @@ static void convert_memory(struct converter *converter)
 	                                       .field_count = COUNT_OF(fields)});
 }
 
-static void convert_instant(struct converter *converter)
-{
-	const struct chrome_event *event = &converter->parser.event;
-	/* These repeat the window's extent, and the second is sometimes a day off. */
-	if (event->category == CHROME_DERIVED || text_is(&event->name, "Iteration Start: PyTorch Profiler") ||
-	    text_is(&event->name, "Record Window End"))
-		return;
-	converter_cover(converter, event->time_ns, event->time_ns);
-	if (text_is(&event->name, "[memory]") && chrome_has_arg(event, CHROME_ARG_MEMORY_BYTES)) {
-		convert_memory(converter);
-		return;
-	}
-	struct trace_record record = {.type = TRACE_RECORD_INSTANT, .time = event->time_ns};
-	struct import_thread *thread = event_thread(converter);
-	converter_attach_args(converter, &record);
-	converter_write(converter, thread, &event->name, &record);
-}
-
 static bool read_counter_value(const msgpack_object *value, double *ret_value)
 {
 	char text[32];
@@ -238,6 +223,30 @@ static void convert_counter(struct converter *converter)
 		                                       .time = event->time_ns,
 		                                       .fields = &bits,
 		                                       .field_count = 1});
+	}
+}
+
+static void convert_instant(struct converter *converter)
+{
+	struct chrome_event *event = &converter->parser.event;
+	/* These repeat the window's extent, and the second is sometimes a day off. */
+	if (event->category == CHROME_DERIVED || text_is(&event->name, "Iteration Start: PyTorch Profiler") ||
+	    text_is(&event->name, "Record Window End"))
+		return;
+	converter_cover(converter, event->time_ns, event->time_ns);
+	event->duration_ns = 0;
+	if (text_is(&event->name, "[memory]") && chrome_has_arg(event, CHROME_ARG_MEMORY_BYTES)) {
+		convert_memory(converter);
+	} else if (event->category == CHROME_ALLOCATE || event->category == CHROME_FREE) {
+		convert_activity(converter, event->category == CHROME_FREE ? TRACE_ACTIVITY_FREE
+		                                                           : TRACE_ACTIVITY_ALLOCATE);
+	} else if (converter_reads_own_export(converter) && text_is(&event->category_text, "counter")) {
+		convert_counter(converter); /* one that is not finite */
+	} else {
+		struct trace_record record = {.type = TRACE_RECORD_INSTANT, .time = event->time_ns};
+		converter_attach_args(converter, &record);
+		converter_write(converter, converter_thread(converter, event->pid, event->tid), &event->name,
+		                &record);
 	}
 }
 

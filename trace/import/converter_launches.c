@@ -2,6 +2,8 @@
  * and does not say whose work an activity is, so it waits until the calls of all processes are known. */
 #include "converter.h"
 
+#include <math.h>
+
 #include "trace.h"
 
 enum {
@@ -129,7 +131,9 @@ static void take_activity_fields(struct chrome_parser *parser, uint64_t *fields)
 	fields[TRACE_ACTIVITY_SHARED_BYTES] = chrome_take_int(parser, CHROME_ARG_SHARED_BYTES, 0);
 	take_dimensions(parser, CHROME_ARG_GRID, fields + TRACE_ACTIVITY_GRID);
 	take_dimensions(parser, CHROME_ARG_BLOCK, fields + TRACE_ACTIVITY_BLOCK);
-	chrome_drop_arg(&parser->event, CHROME_ARG_DERIVED);
+	/* The file's own is worth keeping, as old dialects round the duration. An empty copy's is inf. */
+	if (!isfinite(object_double(chrome_arg(parser, CHROME_ARG_BANDWIDTH), NULL, NAN)))
+		chrome_drop_arg(&parser->event, CHROME_ARG_BANDWIDTH);
 }
 
 void convert_activity(struct converter *converter, enum trace_activity_type type)
