@@ -1,0 +1,216 @@
+/* Pairing, order, nesting and time, on threads. */
+#include "intern.h"
+#include "trace_listing.h"
+
+TEST(lanes_merge_by_time_with_parents_first)
+{
+	START_SCRIPT("running", 1000);
+	BEGIN(s, USER, "outer", 200);
+	BEGIN(s, OPERATOR, "same", 200);
+	RECORD(s, INSTANT, 0, "mark", 250, 0);
+	END(s, 300, 0);
+	END(s, 300, 0);
+	SPAN(s, USER, "next", 300, 310);
+	RECORD(s, INSTANT, 0, "at its end", 310, 0);
+	s->lane = 2;
+	SPAN(s, USER, "child", 220, 230);
+	SPAN(s, USER, "other thread", 220, 400);
+	AUTO_TRACE struct trace *trace = script_open(s);
+	for (int again = 0; again < 2; again++)
+		assert_listing(
+			trace, TRACE_BY_TIME,
+			"outer 200-300\n same 200-300\nother thread 220-400\n child 220-230\n  mark 250-250\n"
+			"next 300-310\n at its end 310-310\n");
+}
+
+TEST(the_window_cuts_spans_and_death_leaves_them_unfinished)
+{
+	const char *const states[][2] = {
+		{"running", "cut"}, {"died", "unfinished"}, {"stalled", "unfinished"}};
+	for (size_t i = 0; i < COUNT_OF(states); i++) {
+		START_SCRIPT(states[i][0], 1000);
+		END(s, 10, 0);
+		SPAN(s, USER, "over before", 20, 100);
+		BEGIN(s, USER, "early", 50);
+		END(s, 150, 0);
+		BEGIN(s, USER, "open", 900);
+		AUTO_TRACE struct trace *trace = script_open(s);
+		AUTO_FREE char *expected = xasprintf("early 100-150 cut\nopen 900-1000 %s\n", states[i][1]);
+		assert_listing(trace, TRACE_BY_TIME, expected);
+	}
+}
+
+TEST(of_two_spans_that_cross_the_later_moves_aside_and_keeps_its_children)
+{
+	START_SCRIPT("running", 1000);
+	BEGIN(s, USER, "a", 200);
+	BEGIN(s, USER, "b", 210);
+	BEGIN(s, USER, "c", 220);
+	END(s, 230, 2);
+	SPAN(s, OPERATOR, "in b and c", 232, 238);
+	END(s, 240, 1);
+	END(s, 250, 0);
+	SPAN(s, USER, "d", 300, 320);
+	SPAN(s, USER, "e", 310, 330);
+	AUTO_TRACE struct trace *trace = script_open(s);
+	assert_listing(
+		trace, TRACE_BY_TIME,
+		"a 200-230\nb 210-240 track 1\nc 220-250 track 2\n in b and c 232-238\nd 300-320\ne 310-330 track 1\n");
+}
+
+TEST(collectives_frames_and_steps_give_way_to_what_they_cross)
+{
+	START_SCRIPT("running", 1000);
+	BEGIN(s, COMMUNICATION, "all_reduce", 200);
+	SPAN(s, OPERATOR, "meanwhile", 205, 208);
+	BEGIN(s, OPERATOR, "mm", 210);
+	END(s, 220, 1);
+	END(s, 230, 0);
+	BEGIN(s, FUNCTION, "__enter__", 300);
+	BEGIN(s, USER, "range", 310);
+	END(s, 320, 1);
+	END(s, 330, 0);
+	BEGIN(s, OPTIMIZER, "optimizer", 450);
+	STEP(s, 4, 400, 460);
+	END(s, 470, 0);
+	STEP(s, 5, 460, 500);
+	SPAN(s, USER, "inside", 510, 520);
+	STEP(s, 6, 500, 600);
+	SPAN(s, USER, "after", 600, 610);
+	AUTO_TRACE struct trace *trace = script_open(s);
+	assert_listing(
+		trace, TRACE_BY_TIME,
+		"all_reduce 200-220 track 1\nmeanwhile 205-208\nmm 210-230\n__enter__ 300-320 track 1\nrange 310-330\n"
+		"ProfilerStep 400-460 track 1 #4\noptimizer 450-470 #4\nProfilerStep 460-500 track 1 #5\n"
+		"ProfilerStep 500-600 #6\n inside 510-520 #6\nafter 600-610\n");
+}
+
+TEST(cycles_follow_the_clock_points_and_ignore_a_step_of_the_wall_clock)
+{
+	struct script script = script_start(), *s = &script;
+	const int64_t points[][3] = {{1000, 100, 5100}, {3000, 1100, 6100}, {4000, 2100, 99999}};
+	size_t list = pack_array(&s->packed, NULL);
+	for (size_t i = 0; i < COUNT_OF(points); i++) {
+		size_t point = pack_array(&s->packed, NULL);
+		for (int j = 0; j < 3; j++)
+			pack_int(&s->packed, NULL, points[i][j]);
+		pack_close(&s->packed, point);
+	}
+	pack_close(&s->packed, list);
+	trace_write_description(s->writer, TRACE_BLOCK_CLOCK, 0, &s->packed);
+	pack_text(&s->packed, "clock", "cycles");
+	script_process(s, 7, "running", 900, 9000);
+	SPAN(s, USER, "before the first", 900, 1200);
+	STEP(s, 0, 2000, 3500);
+	SPAN(s, USER, "after the last", 4000, 5000);
+	CALL(s, "monotonic", 3000, 3010, 1, 7, 0);
+	AUTO_TRACE struct trace *trace = script_open(s);
+	assert_listing(
+		trace, TRACE_BY_TIME,
+		"before the first 5050-5200\nProfilerStep 5600-6600 #0\nafter the last 7100-8100\n monotonic 8000-8010\n");
+	assert_int_equal(trace->end_ns, 12100);
+}
+
+struct census {
+	int64_t count, previous_ns, excess;
+	ARRAY(int64_t) descendants; /* by slot */
+	int64_t under_roots;
+};
+
+static int count_event(void *context, const struct trace_event *event)
+{
+	struct census *census = context;
+	assert_true(event->begin_ns >= census->previous_ns);
+	census->previous_ns = event->begin_ns;
+	census->count++;
+	census->excess += event->name == TRACE_NAME_EXCESS;
+	*ARRAY_AT(&census->descendants, event->slot) = 0;
+	if (event->parent) {
+		assert_int_equal(trace_arg_int(event->parent->args, "at", 0), event->begin_ns - 1);
+		assert_int_equal(strtoll(event->parent->text.data + strlen("item-"), NULL, 10),
+		                 event->begin_ns - 1);
+	}
+	return 0;
+}
+
+static int count_leave(void *context, const struct trace_event *event)
+{
+	struct census *census = context;
+	int64_t below = census->descendants.items[event->slot];
+	if (event->parent)
+		census->descendants.items[event->parent->slot] += below + 1;
+	else
+		census->under_roots += below;
+	return 0;
+}
+
+TEST(more_events_and_names_than_fit_in_memory_keep_their_order_text_and_parents)
+{
+	enum {
+		LANES = 3,
+		PAIRS = 60000
+	};
+	START_SCRIPT("running", INT32_MAX);
+	for (s->lane = 1; s->lane <= LANES; s->lane++) {
+		for (int64_t i = 0; i < PAIRS; i++) {
+			int64_t at = 100 + i * 30 + s->lane * 7;
+			AUTO_FREE char *text = xasprintf("item-%" PRId64, at);
+			pack_int(&s->packed, "at", at);
+			trace_write_record(s->writer, 1, s->lane,
+			                   &(struct trace_record){.type = TRACE_RECORD_BEGIN,
+			                                          .time = at,
+			                                          .text = text,
+			                                          .text_bytes = strlen(text),
+			                                          .args = s->packed.data,
+			                                          .args_bytes = s->packed.size});
+			s->packed.size = 0;
+			SPAN(s, OPERATOR, "child", at + 1, at + 2);
+			END(s, at + 20, 0);
+		}
+	}
+	AUTO_TRACE struct trace *trace = script_open(s);
+	struct census census = {0};
+	struct trace_visitor visitor = {.context = &census, .event = count_event, .leave = count_leave};
+	assert_int_equal(trace_walk(trace, &visitor, &(struct error){0}), 0);
+	assert_int_equal(census.count, 2 * LANES * PAIRS);
+	assert_int_equal(census.under_roots, LANES * PAIRS);
+	assert_true(census.excess > 0);
+	assert_true(census.descendants.count <= 2 * LANES + 1);
+	free(census.descendants.items);
+}
+
+static int tally(void *count, __attribute__((unused)) const struct trace_event *event)
+{
+	++*(int *)count;
+	return 0;
+}
+
+TEST(spans_that_never_end_are_all_kept_and_named_in_a_warning)
+{
+	enum {
+		LEAKED = 250000
+	};
+	START_SCRIPT("running", INT32_MAX);
+	for (int i = 0; i < LEAKED; i++)
+		BEGIN(s, USER, "leak", 100 + i);
+	AUTO_TRACE struct trace *trace = script_open(s);
+	int count = 0;
+	walk_with(trace, TRACE_BY_TIME, tally, &count);
+	assert_int_equal(count, LEAKED);
+	assert_int_equal(trace->warnings.count, 1);
+	assert_non_null(strstr(trace->warnings.items[0], "too many spans were open"));
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(lanes_merge_by_time_with_parents_first),
+		cmocka_unit_test(the_window_cuts_spans_and_death_leaves_them_unfinished),
+		cmocka_unit_test(of_two_spans_that_cross_the_later_moves_aside_and_keeps_its_children),
+		cmocka_unit_test(collectives_frames_and_steps_give_way_to_what_they_cross),
+		cmocka_unit_test(cycles_follow_the_clock_points_and_ignore_a_step_of_the_wall_clock),
+		cmocka_unit_test(more_events_and_names_than_fit_in_memory_keep_their_order_text_and_parents),
+		cmocka_unit_test(spans_that_never_end_are_all_kept_and_named_in_a_warning),
+	};
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
