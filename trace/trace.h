@@ -97,6 +97,11 @@ struct trace {
  * none, for its JSON files. "-" is standard input. */
 int trace_open(const char *const *paths, size_t count, struct trace **ret_trace, struct error *err);
 
+/* The same, and tells how far the import of each JSON file is. `total_bytes` is 0 for a pipe. */
+typedef void trace_import_progress(void *context, uint64_t done_bytes, uint64_t total_bytes);
+int trace_open_with_progress(const char *const *paths, size_t count, trace_import_progress *progress,
+                             void *context, struct trace **ret_trace, struct error *err);
+
 /* The same for one descriptor, which stays the caller's. `label` names it in messages. */
 int trace_open_fd(int fd, const char *label, struct trace **ret_trace, struct error *err);
 
@@ -107,6 +112,10 @@ static inline void trace_close_pointer(struct trace **trace)
 	trace_close(*trace);
 }
 #define AUTO_TRACE __attribute__((cleanup(trace_close_pointer)))
+
+/* If the trace is one .profd file with its end, or one imported file, writes that file as it is and
+ * returns 1. Otherwise returns 0, or -errno. */
+int trace_copy_whole_file(const struct trace *trace, int fd);
 
 /* NULL if the process did not describe that device. */
 const struct trace_device *trace_find_device(const struct trace_process *process, uint32_t id);

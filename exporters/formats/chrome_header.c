@@ -52,11 +52,70 @@ static void add_distributed_info(struct chrome *chrome)
 	for (size_t i = 1; i < trace->processes.count; i++)
 		if (trace->processes.items[i]->rank > first->rank)
 			return;
+	AUTO_BUFFER struct buffer packed = {0};
+	size_t map = pack_map(&packed, NULL);
 	msgpack_object_str backend = object_text(first->metadata, "backend");
-	ADD_LITERAL(chrome->out, "\"distributedInfo\": {\"backend\": ");
-	json_string(chrome->out, backend.ptr, backend.size);
-	buffer_printf(chrome->out, ", \"rank\": %" PRId64 ", \"world_size\": %" PRId64 "},\n", first->rank,
-	              first->world_size);
+	pack_bytes(&packed, "backend", backend.ptr, backend.size);
+	pack_int(&packed, "rank", first->rank);
+	pack_int(&packed, "world_size", first->world_size);
+	trace_describe_entries(&packed, object_get(first->metadata, "distributedInfo"),
+	                       (const char *const[]){"backend", "rank", "world_size", NULL});
+	pack_close(&packed, map);
+	ADD_LITERAL(chrome->out, "\"distributedInfo\": ");
+	chrome_add_packed(chrome, &packed);
+	ADD_LITERAL(chrome->out, ",\n");
+}
+
+/* Keys of profd's own metadata, of this writer, and those that make viewers expect other data. */
+static bool is_reserved(const char *quoted_key)
+{
+	static const char *const prefixes[] = {
+		"note.",
+		"device.",
+		"job\"",
+		"rank\"",
+		"world_size\"",
+		"role\"",
+		"command\"",
+		"backend\"",
+		"stacks\"",
+		"schemaVersion\"",
+		"displayTimeUnit\"",
+		"baseTimeNanoseconds\"",
+		"distributedInfo\"",
+		"deviceProperties\"",
+		"profd\"",
+		"traceEvents\"",
+		"systemTraceEvents\"",
+		"stackFrames\"",
+		"samples\"",
+		"metadata\"",
+	};
+	for (size_t i = 0; i < COUNT_OF(prefixes); i++)
+		if (strncmp(quoted_key + 1, prefixes[i], strlen(prefixes[i])) == 0)
+			return true;
+	return false;
+}
+
+/* As in PyTorch's traces, the program's own metadata is at the top level: that of the first process. */
+static void add_program_keys(struct chrome *chrome)
+{
+	const struct trace *trace = chrome->trace;
+	msgpack_object_map entries =
+		object_map(trace->processes.count ? trace->processes.items[0]->metadata : NULL, NULL);
+	struct intern_table seen = {0};
+	for (uint32_t i = 0; i < entries.size; i++) {
+		AUTO_BUFFER struct buffer key = {0};
+		msgpack_object_str text = object_text(&entries.ptr[i].key, NULL);
+		json_string(&key, text.ptr, text.size);
+		size_t known = seen.keys.count;
+		if (is_reserved(buffer_text(&key)) || intern(&seen, key.data, key.size) < known)
+			continue;
+		buffer_printf(chrome->out, "%s: ", key.data);
+		json_object(chrome->out, &entries.ptr[i].val);
+		ADD_LITERAL(chrome->out, ",\n");
+	}
+	intern_done(&seen);
 }
 
 static void add_process(struct chrome *chrome, const struct trace_process *process, struct buffer *packed)
@@ -127,6 +186,7 @@ int chrome_write_header(struct chrome *chrome)
 		chrome->base_ns);
 	add_distributed_info(chrome);
 	add_devices(chrome);
+	add_program_keys(chrome);
 	int result = add_description(chrome);
 	ADD_LITERAL(chrome->out, "\"traceEvents\": [");
 	return result;

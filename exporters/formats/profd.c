@@ -156,6 +156,9 @@ static int write_profd(struct trace *trace, struct export_output *output, struct
 		return error_set(err, EINVAL,
 		                 "a .profd file is compressed already; leave .gz off the name %s",
 		                 output->label);
+	int copied = trace_copy_whole_file(trace, output->fd);
+	if (copied != 0)
+		return copied < 0 ? export_output_failed(output, -copied, err) : 0;
 	AUTO_TRACE_WRITER struct trace_writer *writer = trace_writer_new(output->fd);
 	struct rewriter rewriter = {.writer = writer, .err = err};
 	struct trace_visitor visitor = {.order = TRACE_BY_LAUNCH,

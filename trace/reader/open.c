@@ -135,6 +135,8 @@ static int move_to_scratch(struct trace_reader *reader, struct reader_file *file
 		return reader->scratch_fd;
 	file->fd = request.output = reader->scratch_fd;
 	file->in_scratch = true;
+	request.progress = reader->import_progress;
+	request.context = reader->import_context;
 	file->begin = lseek(file->fd, 0, SEEK_END);
 	int result = is_native ? copy_input(&request, err) : trace_import(&request, err);
 	file->end = lseek(file->fd, 0, SEEK_END);
@@ -278,7 +280,15 @@ static struct trace *finish(struct trace **opening)
 
 int trace_open(const char *const *paths, size_t count, struct trace **ret_trace, struct error *err)
 {
+	return trace_open_with_progress(paths, count, NULL, NULL, ret_trace, err);
+}
+
+int trace_open_with_progress(const char *const *paths, size_t count, trace_import_progress *progress,
+                             void *context, struct trace **ret_trace, struct error *err)
+{
 	AUTO_TRACE struct trace *trace = trace_new();
+	trace->reader->import_progress = progress;
+	trace->reader->import_context = context;
 	for (size_t i = 0; i < count; i++) {
 		int result = add_path(trace, paths[i], err);
 		if (result < 0)
@@ -295,4 +305,19 @@ int trace_open_fd(int fd, const char *label, struct trace **ret_trace, struct er
 	if (result == 0)
 		*ret_trace = finish(&trace);
 	return result;
+}
+
+int trace_copy_whole_file(const struct trace *trace, int fd)
+{
+	const struct reader_file *file =
+		trace->files.count == 1 ? (struct reader_file *)trace->files.items[0] : NULL;
+	if (!file || !file->has_end_block)
+		return 0;
+	AUTO_FREE char *chunk = xrealloc(NULL, COPY_BYTES);
+	int result = 0;
+	for (uint64_t at = file->begin; at < file->end && result == 0; at += COPY_BYTES) {
+		size_t bytes = MIN(file->end - at, COPY_BYTES);
+		result = fd_read_at(file->fd, chunk, bytes, at) ?: fd_write_all(fd, chunk, bytes);
+	}
+	return result ?: 1;
 }

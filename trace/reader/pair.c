@@ -3,71 +3,17 @@
 #include <errno.h>
 #include <fcntl.h>
 
-#include "decoder.h"
 #include "demangle.h"
 #include "files.h"
-#include "reader.h"
-#include "row.h"
+#include "pair.h"
 
 enum {
 	MAX_OPEN_BYTES = 16 << 20
 };
 
-struct open_span {
-	struct row_head head;
-	int64_t begin_ns;
-	uint64_t id;
-	char *copy; /* its text, then its arguments */
-	size_t args_bytes;
-};
-
-typedef ARRAY(struct open_span) open_spans;
-
-struct pairing {
-	struct trace_reader *reader;
-	struct reader_process *process;
-	struct trace_clock *clock;
-	struct sorter *rows, *device;
-	ARRAY(open_spans) open; /* for each stored lane, oldest first */
-	open_spans *lane_open;  /* NULL until the block selects a lane */
-	uint32_t lane;
-	size_t open_bytes;
-	uint64_t last_id;
-	int64_t first_ns, last_ns;
-	struct call_range calls;
-};
-
 static enum trace_span_state known_state(uint64_t stored)
 {
 	return stored <= TRACE_UNFINISHED ? stored : TRACE_CUT;
-}
-
-static struct trace_bytes args_of(const struct trace_record *record)
-{
-	return (struct trace_bytes){record->args, record->args_bytes};
-}
-
-static inline struct row_head head_of(struct pairing *pairing, const struct trace_record *record,
-                                      enum trace_event_type type)
-{
-	struct row_head head = {.lane = pairing->lane, .type = type};
-	if (type == TRACE_EVENT_SPAN && record->kind <= TRACE_KIND_GC)
-		head.kind = record->kind;
-	if (record->name && record->name <= pairing->process->names.count) {
-		head.name = pairing->process->names.items[record->name - 1];
-	} else if (record->text_bytes) {
-		head.name = reader_inline_name(pairing->reader, record->text, record->text_bytes);
-		head.text_bytes = head.name == TRACE_NAME_EXCESS ? record->text_bytes : 0;
-	} else if (record->name) {
-		head.name = reader_name(pairing->reader, "(unknown name)", strlen("(unknown name)"));
-	}
-	return head;
-}
-
-static inline void note_times(struct pairing *pairing, int64_t begin_ns, int64_t end_ns)
-{
-	pairing->first_ns = MIN(pairing->first_ns, begin_ns);
-	pairing->last_ns = MAX(pairing->last_ns, end_ns);
 }
 
 /* Adds a span or a step, cut at the start of the window. NULL if it was over by then. */
@@ -82,7 +28,7 @@ static inline void *add_lasting(struct pairing *pairing, struct open_span span, 
 		span.head.state = MAX(span.head.state, TRACE_CUT);
 	}
 	end_ns = MAX(end_ns, span.begin_ns);
-	note_times(pairing, span.begin_ns, end_ns);
+	pairing_note_times(pairing, span.begin_ns, end_ns);
 	return row_add(pairing->rows, row_key(span.begin_ns, end_ns, span.id), span.head, text, args);
 }
 
@@ -133,7 +79,7 @@ static inline void add_begin(struct pairing *pairing, const struct trace_record 
 		close_all(pairing, TRACE_UNFINISHED);
 	}
 	struct open_span *span = ARRAY_PUSH(pairing->lane_open);
-	span->head = head_of(pairing, record, TRACE_EVENT_SPAN);
+	span->head = pairing_head(pairing, record, TRACE_EVENT_SPAN);
 	span->begin_ns = reader_unix_ns(pairing->process, record->time);
 	span->id = ++pairing->last_id;
 	if (span->head.text_bytes)
@@ -174,13 +120,13 @@ static inline void add_end(struct pairing *pairing, const struct trace_record *r
 
 static void add_span(struct pairing *pairing, const struct trace_record *record)
 {
-	struct open_span span = {.head = head_of(pairing, record, TRACE_EVENT_SPAN),
+	struct open_span span = {.head = pairing_head(pairing, record, TRACE_EVENT_SPAN),
 	                         .begin_ns = reader_unix_ns(pairing->process, record->time),
 	                         .id = ++pairing->last_id};
 	span.head.state = known_state(record_field(record, 1));
 	span.head.aside = record_field(record, 2) != 0;
 	add_lasting(pairing, span, reader_unix_ns(pairing->process, record->time + record_field(record, 0)),
-	            record->text, args_of(record));
+	            record->text, record_args(record));
 }
 
 static void add_step(struct pairing *pairing, const struct trace_record *record)
@@ -201,7 +147,7 @@ static void add_step(struct pairing *pairing, const struct trace_record *record)
 	bool ends_early = step.head.state == TRACE_WHOLE || end_ns < pairing->process->public.end_ns;
 	for (size_t i = open->count; ends_early && i-- > 0 && open->items[i].begin_ns > step.begin_ns;)
 		step.head.aside |= hold_on_lane(&open->items[i]) > 0 && open->items[i].begin_ns < end_ns;
-	struct step_part *part = add_lasting(pairing, step, end_ns, "", args_of(record));
+	struct step_part *part = add_lasting(pairing, step, end_ns, "", record_args(record));
 	if (part)
 		*part = (struct step_part){record_field(record, 1), record_field(record, 2)};
 }
@@ -209,12 +155,12 @@ static void add_step(struct pairing *pairing, const struct trace_record *record)
 static void *add_point(struct pairing *pairing, const struct trace_record *record, enum trace_event_type type)
 {
 	int64_t time_ns = reader_unix_ns(pairing->process, record->time);
-	struct row_head head = head_of(pairing, record, type);
+	struct row_head head = pairing_head(pairing, record, type);
 	if (type == TRACE_EVENT_MEMORY)
 		head.name = TRACE_NAME_MEMORY;
-	note_times(pairing, time_ns, time_ns);
+	pairing_note_times(pairing, time_ns, time_ns);
 	return row_add(pairing->rows, row_key(time_ns, time_ns, ++pairing->last_id), head, record->text,
-	               args_of(record));
+	               record_args(record));
 }
 
 static void add_memory(struct pairing *pairing, const struct trace_record *record)
@@ -226,82 +172,6 @@ static void add_memory(struct pairing *pairing, const struct trace_record *recor
 		.total_allocated = record_field(record, 3),
 		.total_reserved = record_field(record, 4),
 	};
-}
-
-/* Adds a row under its correlation: first the calls, then the activity, each by time. */
-static struct device_part *add_device_row(struct pairing *pairing, const struct trace_record *record,
-                                          struct row_head head)
-{
-	struct device_part own = {++pairing->last_id,
-	                          trace_clock_from_monotonic(pairing->clock, (int64_t)record->time), 0};
-	uint64_t end = record->time + record_field(record, TRACE_CALL_DURATION);
-	own.end_ns = MAX(trace_clock_from_monotonic(pairing->clock, (int64_t)end), own.begin_ns);
-	note_times(pairing, own.begin_ns, own.end_ns);
-	uint64_t is_activity = head.type == TRACE_EVENT_ACTIVITY;
-	struct sort_key key = {record_field(record, TRACE_CALL_CORRELATION),
-	                       is_activity << 63 | (own.begin_ns + CLOCK_LIMIT_NS), own.id};
-	struct device_part *part = row_add(pairing->device, key, head, record->text, args_of(record));
-	memset(part, 0, row_part_bytes(head.type));
-	*part = own;
-	return part;
-}
-
-static void note_call(struct call_range *calls, const struct call_part *part)
-{
-	if (!calls->any || part->own.begin_ns < calls->first_ns) {
-		calls->first_ns = part->own.begin_ns;
-		calls->first_correlation = part->call.correlation;
-	}
-	if (!calls->any || part->own.begin_ns >= calls->last_ns) {
-		calls->last_ns = part->own.begin_ns;
-		calls->last_correlation = part->call.correlation;
-	}
-	calls->any = true;
-}
-
-static void add_call(struct pairing *pairing, const struct trace_record *record)
-{
-	struct row_head head = head_of(pairing, record, TRACE_EVENT_CALL);
-	int64_t tid = (int64_t)record_field(record, TRACE_CALL_THREAD_ID);
-	head.lane = reader_thread(pairing->reader, pairing->process, tid)->index;
-	struct call_part *part = (struct call_part *)add_device_row(pairing, record, head);
-	part->call.correlation = record_field(record, TRACE_CALL_CORRELATION);
-	part->call.function = record_field(record, TRACE_CALL_ID);
-	part->call.flags = record_field(record, TRACE_CALL_FLAGS);
-	if (part->call.correlation)
-		note_call(&pairing->calls, part);
-}
-
-static void add_activity(struct pairing *pairing, const struct trace_record *record)
-{
-	if (record->kind > TRACE_ACTIVITY_FREE)
-		return;
-	struct row_head head = head_of(pairing, record, TRACE_EVENT_ACTIVITY);
-	head.lane =
-		reader_stream(pairing->reader, pairing->process, record_field(record, TRACE_ACTIVITY_DEVICE),
-	                      record_field(record, TRACE_ACTIVITY_STREAM))
-			->index;
-	if (record->kind == TRACE_ACTIVITY_KERNEL) {
-		struct kernel_name kernel = reader_kernel_name(pairing->reader, head.name);
-		head.name = kernel.plain;
-		if (head.text_bytes)
-			kernel.communicates = reader_is_communication_kernel(
-				(struct trace_bytes){record->text, head.text_bytes});
-		head.kind = kernel.communicates ? TRACE_KIND_COMMUNICATION : TRACE_KIND_USER;
-	}
-	struct trace_activity *activity =
-		&((struct activity_part *)add_device_row(pairing, record, head))->activity;
-	activity->type = record->kind;
-	activity->correlation = record_field(record, TRACE_ACTIVITY_CORRELATION);
-	activity->context = record_field(record, TRACE_ACTIVITY_CONTEXT);
-	activity->bytes = record_field(record, TRACE_ACTIVITY_BYTES);
-	activity->graph = record_field(record, TRACE_ACTIVITY_GRAPH);
-	activity->registers = record_field(record, TRACE_ACTIVITY_REGISTERS);
-	activity->shared_bytes = record_field(record, TRACE_ACTIVITY_SHARED_BYTES);
-	for (int i = 0; i < 3; i++) {
-		activity->grid[i] = record_field(record, TRACE_ACTIVITY_GRID + i);
-		activity->block[i] = record_field(record, TRACE_ACTIVITY_BLOCK + i);
-	}
 }
 
 static void select_lane(struct pairing *pairing, uint64_t id)
@@ -344,10 +214,10 @@ static inline int add_record(struct pairing *pairing, const struct trace_record 
 		select_lane(pairing, record_field(record, 0));
 		break;
 	case TRACE_RECORD_CALL:
-		add_call(pairing, record);
+		pairing_add_call(pairing, record);
 		break;
 	case TRACE_RECORD_ACTIVITY:
-		add_activity(pairing, record);
+		pairing_add_activity(pairing, record);
 		break;
 	default:
 		break;

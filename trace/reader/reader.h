@@ -31,6 +31,7 @@ struct reader_file {
 	struct trace_file public;
 	int fd;          /* -1 while it is closed to save descriptors */
 	bool in_scratch; /* `fd` is the reader's scratch file */
+	bool has_end_block;
 	uint64_t begin, end;
 	struct merged_map info;
 	struct trace_clock clock;
@@ -82,6 +83,8 @@ struct trace_reader {
 
 	struct sorted_process sorted;
 	bool walking;
+	trace_import_progress *import_progress;
+	void *import_context;
 	int (*report)(void *context, double fraction);
 	void *report_context;
 };

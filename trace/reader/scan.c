@@ -245,6 +245,7 @@ int reader_scan(struct trace_reader *reader, struct reader_file *file, struct er
 	while (result == 0 && (result = read_block(reader, file, offset, &header, err)) == 0) {
 		uint64_t next = offset + sizeof header + header.stored_bytes;
 		if (header.type == TRACE_BLOCK_END) {
+			file->has_end_block = true;
 			if (next < file->end)
 				reader_warn(reader, file,
 				            "%" PRIu64 " bytes after the end of the trace were ignored",

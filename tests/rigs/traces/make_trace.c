@@ -96,6 +96,8 @@ static void write_awkward(struct script *s)
 	for (s->process = 1; s->process <= 2; s->process++) {
 		size_t map = pack_map(&s->packed, "metadata");
 		pack_int(&s->packed, "rank", 2 - s->process);
+		pack_int(&s->packed, "batch", 32);
+		pack_int(&s->packed, "traceEvents", 0);
 		pack_text(&s->packed, "role", "\"trainer\"");
 		pack_close(&s->packed, map);
 		script_process(s, 4000, s->process == 1 ? "died" : "running", START_NS, START_NS + 1000);

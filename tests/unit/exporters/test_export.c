@@ -21,6 +21,16 @@ static int count_files(void)
 	return count;
 }
 
+/* The profd format only copies a file that has its end. */
+static struct trace *script_open_cut(struct script *script)
+{
+	AUTO_CLOSE int fd = script_finish(script);
+	struct trace *trace = NULL;
+	assert_int_equal(ftruncate(fd, lseek(fd, 0, SEEK_END) - 1), 0);
+	assert_int_equal(trace_open_fd(fd, "test", &trace, &(struct error){0}), 0);
+	return trace;
+}
+
 static struct trace *sample_trace(void)
 {
 	START_SCRIPT("died", 1000);
@@ -37,7 +47,7 @@ static struct trace *sample_trace(void)
 	KERNEL(s, "orphan", 1200, 1300, 5, 9);
 	RECORD(s, MEMORY, 0, NULL, 215, 1, 2, 3);
 	BEGIN(s, USER, "open", 900);
-	return script_open(s);
+	return script_open_cut(s);
 }
 
 TEST(the_profd_format_reads_back_the_same)
@@ -126,7 +136,7 @@ TEST(nonsense_is_exported_or_refused_as_damage)
 			               (int64_t)awkward_number());
 		}
 		write_nonsense(s);
-		AUTO_TRACE struct trace *trace = script_open(s);
+		AUTO_TRACE struct trace *trace = round % 3 ? script_open_cut(s) : script_open(s);
 		for (const struct export_format *const *format = export_formats; *format; format++) {
 			struct error err;
 			int result = export_trace(trace, "nonsense",

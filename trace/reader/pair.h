@@ -1,0 +1,62 @@
+/* The state in which the records of one process become rows. */
+#pragma once
+
+#include "decoder.h"
+#include "reader.h"
+#include "row.h"
+
+struct open_span {
+	struct row_head head;
+	int64_t begin_ns;
+	uint64_t id;
+	char *copy; /* its text, then its arguments */
+	size_t args_bytes;
+};
+
+typedef ARRAY(struct open_span) open_spans;
+
+struct pairing {
+	struct trace_reader *reader;
+	struct reader_process *process;
+	struct trace_clock *clock;
+	struct sorter *rows, *device;
+	ARRAY(open_spans) open; /* for each stored lane, oldest first */
+	open_spans *lane_open;  /* NULL until the block selects a lane */
+	uint32_t lane;
+	size_t open_bytes;
+	uint64_t last_id;
+	int64_t first_ns, last_ns;
+	struct call_range calls;
+};
+
+static inline struct trace_bytes record_args(const struct trace_record *record)
+{
+	return (struct trace_bytes){record->args, record->args_bytes};
+}
+
+static inline struct row_head pairing_head(struct pairing *pairing, const struct trace_record *record,
+                                           enum trace_event_type type)
+{
+	struct row_head head = {.lane = pairing->lane, .type = type};
+	if (type == TRACE_EVENT_SPAN && record->kind <= TRACE_KIND_GC)
+		head.kind = record->kind;
+	if (record->name && record->name <= pairing->process->names.count) {
+		head.name = pairing->process->names.items[record->name - 1];
+	} else if (record->text_bytes) {
+		head.name = reader_inline_name(pairing->reader, record->text, record->text_bytes);
+		head.text_bytes = head.name == TRACE_NAME_EXCESS ? record->text_bytes : 0;
+	} else if (record->name) {
+		head.name = reader_name(pairing->reader, "(unknown name)", strlen("(unknown name)"));
+	}
+	return head;
+}
+
+static inline void pairing_note_times(struct pairing *pairing, int64_t begin_ns, int64_t end_ns)
+{
+	pairing->first_ns = MIN(pairing->first_ns, begin_ns);
+	pairing->last_ns = MAX(pairing->last_ns, end_ns);
+}
+
+/* Both add to `device`, for the join. */
+void pairing_add_call(struct pairing *pairing, const struct trace_record *record);
+void pairing_add_activity(struct pairing *pairing, const struct trace_record *record);
