@@ -1,6 +1,7 @@
 #include "chrome_event.h"
 
 #include <ctype.h>
+#include <math.h>
 
 enum event_key {
 	KEY_OTHER,
@@ -297,12 +298,36 @@ const msgpack_object *chrome_arg(struct chrome_parser *parser, enum chrome_arg a
 	return chrome_entry_value(parser, &event->entries.items[event->entry_of[arg]]);
 }
 
+bool chrome_real(const msgpack_object *value, double *ret_real)
+{
+	char text[32];
+	char *end;
+	msgpack_object_str string = object_text(value, NULL);
+	if (string.size == 0 || string.size >= sizeof text) {
+		*ret_real = object_double(value, NULL, NAN);
+		return !isnan(*ret_real) || (value && value->type == MSGPACK_OBJECT_FLOAT64);
+	}
+	*(char *)mempcpy(text, string.ptr, string.size) = '\0';
+	*ret_real = strtod(text, &end);
+	return *end == '\0';
+}
+
+int64_t chrome_int(const msgpack_object *value, int64_t fallback)
+{
+	double real;
+	if (chrome_real(value, &real) && fabs(real) < 0x1p63 && real == trunc(real))
+		fallback = (int64_t)real;
+	return object_int(value, NULL, fallback);
+}
+
 int64_t chrome_take_int(struct chrome_parser *parser, enum chrome_arg arg, int64_t fallback)
 {
 	struct chrome_event *event = &parser->event;
 	int64_t value;
-	if (!chrome_has_arg(event, arg) ||
-	    !json_packed_int(event->args.data + event->entries.items[event->entry_of[arg]].value, &value))
+	if (!chrome_has_arg(event, arg))
+		return fallback;
+	if (!json_packed_int(event->args.data + event->entries.items[event->entry_of[arg]].value, &value) &&
+	    (value = chrome_int(chrome_arg(parser, arg), CHROME_NO_INT)) == CHROME_NO_INT)
 		return fallback;
 	chrome_drop_arg(event, arg);
 	return value;

@@ -23,14 +23,14 @@ enum omission {
 struct import_process {
 	int64_t pid;
 	uint32_t number; /* in the output; 0 until something is stored for it */
-	uint32_t lane_count, name_count;
+	uint32_t name_count;
 	uint64_t events;
 	bool uses_device;
 	char *name;
 	struct import_process *host;       /* of a device, once known */
 	bool host_stated;                  /* by the file, and not inferred */
 	const msgpack_object *description; /* from profd's own export */
-	ARRAY(struct import_thread *) threads;
+	ARRAY(struct import_thread *) lanes;
 };
 
 struct import_thread {
@@ -64,11 +64,12 @@ struct converter {
 
 	struct buffer header;     /* the packed top-level keys and values */
 	struct buffer own_header; /* the packed value of "profd", if this is profd's own export */
+	struct unpacked own;
 };
 
 static inline bool converter_reads_own_export(const struct converter *converter)
 {
-	return converter->own_header.size > 0;
+	return converter->own.root.type == MSGPACK_OBJECT_MAP;
 }
 
 /* ---- converter_lanes.c ---- */
@@ -82,6 +83,9 @@ uint32_t converter_lane_number(struct converter *converter, struct import_thread
 
 /* The process with the most events. There is always one. */
 struct import_process *converter_main_process(struct converter *converter);
+
+/* Parses `own_header`, and sets up the processes and lanes that it lists. */
+void converter_adopt_own_header(struct converter *converter);
 
 void converter_lanes_done(struct converter *converter);
 

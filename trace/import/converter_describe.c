@@ -7,6 +7,10 @@
 
 #include "trace_describe.h"
 
+enum {
+	MAX_DEVICES = 1024,
+};
+
 /* Top-level keys that are not kept as they are: they have a place in the model, or only steer a viewer. */
 static const char *const absorbed_keys[] = {
 	"schemaVersion", "displayTimeUnit", "deviceProperties", "host_name", NULL,
@@ -104,32 +108,51 @@ static void describe_window(struct describer *describer, const struct buffer *wa
 	finish_block(describer, TRACE_BLOCK_INFO, 0);
 }
 
+/* As an integer if it stands for one. */
+static void copy_count(struct buffer *out, const char *key, const msgpack_object *value)
+{
+	int64_t count = chrome_int(value, CHROME_NO_INT);
+	if (count == CHROME_NO_INT)
+		copy_value(out, key, value);
+	else
+		pack_int(out, key, count);
+}
+
 static void describe_devices(struct describer *describer)
 {
 	msgpack_object_array devices = object_array(describer->header, "deviceProperties");
-	for (uint32_t i = 0; i < devices.size; i++) {
+	struct buffer *out = &describer->out;
+	for (uint32_t i = 0; i < devices.size && i < MAX_DEVICES; i++) {
+		msgpack_object_map properties = object_map(&devices.ptr[i], NULL);
 		char key[32];
-		snprintf(key, sizeof key, "device.%" PRId64, object_int(&devices.ptr[i], "id", i));
-		pack_object(&describer->out, key, &devices.ptr[i]);
+		snprintf(key, sizeof key, "device.%" PRId64,
+		         chrome_int(object_get(&devices.ptr[i], "id"), i));
+		size_t map = pack_map(out, key);
+		for (uint32_t j = 0; j < properties.size; j++) {
+			pack_object(out, NULL, &properties.ptr[j].key);
+			copy_count(out, NULL, &properties.ptr[j].val);
+		}
+		pack_close(out, map);
 	}
 }
 
 static void describe_metadata(struct describer *describer, const struct import_process *process)
 {
-	static const char *const distributed_keys[] = {"rank", "world_size", "backend"};
 	const msgpack_object *distributed = object_get(describer->header, "distributedInfo");
 	const char *name =
 		process->name ? process->name : chrome_label(&describer->converter->parser, process->pid);
 	struct buffer *out = &describer->out;
 	size_t map = pack_map(out, "metadata");
-	if (process == describer->main)
-		trace_describe_entries(out, describer->header, absorbed_keys);
-	if (process == describer->main || process->uses_device)
-		describe_devices(describer);
-	for (size_t i = 0; i < COUNT_OF(distributed_keys); i++)
-		copy_value(out, distributed_keys[i], object_get(distributed, distributed_keys[i]));
+	copy_count(out, "rank", object_get(distributed, "rank"));
+	copy_count(out, "world_size", object_get(distributed, "world_size"));
+	copy_value(out, "backend", object_get(distributed, "backend"));
 	if (name)
 		pack_text(out, "command", name);
+	if (process == describer->main || process->uses_device)
+		describe_devices(describer);
+	/* Last, as the first of two equal keys is the one that is read. */
+	if (process == describer->main)
+		trace_describe_entries(out, describer->header, absorbed_keys);
 	pack_close(out, map);
 }
 
@@ -172,45 +195,24 @@ static void describe_lane(struct describer *describer, const struct import_threa
 
 static void describe_lanes(struct describer *describer, const struct import_process *process)
 {
-	for (size_t i = 0; i < process->threads.count;) {
+	for (size_t i = 0; i < process->lanes.count;) {
 		pack_array(&describer->out, NULL);
-		for (; i < process->threads.count && describer->out.size < TRACE_BLOCK_TARGET_BYTES; i++)
-			if (process->threads.items[i]->lane)
-				describe_lane(describer, process->threads.items[i]);
+		for (; i < process->lanes.count && describer->out.size < TRACE_BLOCK_TARGET_BYTES; i++)
+			describe_lane(describer, process->lanes.items[i]);
 		finish_block(describer, TRACE_BLOCK_LANES, process->number);
-	}
-}
-
-/* Processes and lanes that have no event are kept too: they may have lost them all. */
-static void adopt_own_descriptions(struct converter *converter, const msgpack_object *own)
-{
-	msgpack_object_array processes = object_array(own, "processes");
-	for (uint32_t i = 0; i < processes.size; i++) {
-		int64_t pid = object_int(&processes.ptr[i], "trace_pid", 0);
-		struct import_process *process = converter_process(converter, pid);
-		process->description = &processes.ptr[i];
-		converter_process_number(converter, process);
-		msgpack_object_array lanes = object_array(process->description, "lanes");
-		for (uint32_t j = 0; j < lanes.size; j++) {
-			struct import_thread *thread =
-				converter_thread(converter, pid, object_int(&lanes.ptr[j], "tid", 0));
-			thread->description = &lanes.ptr[j];
-			converter_lane_number(converter, thread);
-		}
 	}
 }
 
 void converter_describe(struct converter *converter, const struct buffer *warnings, bool cut)
 {
 	AUTO_UNPACKED struct unpacked header = {0};
-	AUTO_UNPACKED struct unpacked own = {0};
-	struct describer describer = {.converter = converter, .header = &header.root};
+	struct describer describer = {
+		.converter = converter,
+		.header = &header.root,
+		.own = converter_reads_own_export(converter) ? &converter->own.root : NULL,
+		.main = converter_main_process(converter),
+	};
 	unpack(&header, converter->header.data, converter->header.size);
-	if (converter_reads_own_export(converter) &&
-	    unpack(&own, converter->own_header.data, converter->own_header.size))
-		describer.own = &own.root;
-	adopt_own_descriptions(converter, describer.own);
-	describer.main = converter_main_process(converter);
 
 	describe_window(&describer, warnings, cut);
 	describe_clock(&describer);

@@ -176,24 +176,6 @@ static void convert_memory(struct converter *converter)
 	                                       .field_count = COUNT_OF(fields)});
 }
 
-static bool read_counter_value(const msgpack_object *value, double *ret_value)
-{
-	char text[32];
-	char *end;
-	if (value->type != MSGPACK_OBJECT_STR) {
-		*ret_value = object_double(value, NULL, 0);
-		return value->type == MSGPACK_OBJECT_FLOAT64 ||
-		       value->type == MSGPACK_OBJECT_POSITIVE_INTEGER ||
-		       value->type == MSGPACK_OBJECT_NEGATIVE_INTEGER;
-	}
-	/* Strict JSON can hold "NaN" and "Infinity" only as strings. */
-	if (value->via.str.size == 0 || value->via.str.size >= sizeof text)
-		return false;
-	*(char *)mempcpy(text, value->via.str.ptr, value->via.str.size) = '\0';
-	*ret_value = strtod(text, &end);
-	return *end == '\0';
-}
-
 /* Each argument is a series. One that is not alone adds its key to the name. */
 static void convert_counter(struct converter *converter)
 {
@@ -205,7 +187,7 @@ static void convert_counter(struct converter *converter)
 	for (size_t i = 0; i < event->entries.count; i++) {
 		const struct chrome_entry *entry = &event->entries.items[i];
 		double value;
-		if (!read_counter_value(chrome_entry_value(parser, entry), &value)) {
+		if (!chrome_real(chrome_entry_value(parser, entry), &value)) {
 			converter->omitted[OMITTED_COUNTER]++;
 			continue;
 		}

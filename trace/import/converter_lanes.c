@@ -21,7 +21,6 @@ struct import_thread *converter_thread(struct converter *converter, int64_t pid,
 	if (!*thread) {
 		struct import_process *process = converter_process(converter, pid);
 		*thread = xmemdup(&(struct import_thread){.process = process, .tid = tid}, sizeof **thread);
-		*ARRAY_PUSH(&process->threads) = *thread;
 	}
 	return converter->last_thread = *thread;
 }
@@ -39,7 +38,8 @@ uint32_t converter_lane_number(struct converter *converter, struct import_thread
 {
 	if (!thread->lane) {
 		converter_process_number(converter, thread->process);
-		thread->lane = ++thread->process->lane_count;
+		*ARRAY_PUSH(&thread->process->lanes) = thread;
+		thread->lane = thread->process->lanes.count;
 	}
 	return thread->lane;
 }
@@ -55,6 +55,26 @@ struct import_process *converter_main_process(struct converter *converter)
 	return busiest;
 }
 
+/* Processes and lanes that have no event are kept too: they may have lost them all. */
+void converter_adopt_own_header(struct converter *converter)
+{
+	unpack(&converter->own, converter->own_header.data, converter->own_header.size);
+	msgpack_object_array processes = object_array(&converter->own.root, "processes");
+	for (uint32_t i = 0; i < processes.size; i++) {
+		int64_t pid = object_int(&processes.ptr[i], "trace_pid", 0);
+		struct import_process *process = converter_process(converter, pid);
+		process->description = &processes.ptr[i];
+		converter_process_number(converter, process);
+		msgpack_object_array lanes = object_array(process->description, "lanes");
+		for (uint32_t j = 0; j < lanes.size; j++) {
+			struct import_thread *thread =
+				converter_thread(converter, pid, object_int(&lanes.ptr[j], "tid", 0));
+			thread->description = &lanes.ptr[j];
+			converter_lane_number(converter, thread);
+		}
+	}
+}
+
 void converter_lanes_done(struct converter *converter)
 {
 	for (size_t i = 0; i < converter->threads.count; i++) {
@@ -63,7 +83,7 @@ void converter_lanes_done(struct converter *converter)
 	}
 	for (size_t i = 0; i < converter->processes.count; i++) {
 		free(converter->processes.items[i]->name);
-		free(converter->processes.items[i]->threads.items);
+		free(converter->processes.items[i]->lanes.items);
 		free(converter->processes.items[i]);
 	}
 	free(converter->threads.items);

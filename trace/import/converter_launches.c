@@ -111,7 +111,7 @@ static void take_dimensions(struct chrome_parser *parser, enum chrome_arg arg, u
 	if (sizes.size != 3)
 		return;
 	for (uint32_t i = 0; i < sizes.size; i++)
-		fields[i] = object_int(&sizes.ptr[i], NULL, 0);
+		fields[i] = chrome_int(&sizes.ptr[i], 0);
 	chrome_drop_arg(&parser->event, arg);
 }
 

@@ -87,9 +87,9 @@ static void read_object(struct import *import)
 			read_events(import);
 		} else if (text_is(key, "baseTimeNanoseconds")) {
 			read_base_time(import);
-		} else if (text_is(key, "profd") && !import->has_events) {
-			converter->own_header.size = 0;
+		} else if (text_is(key, "profd") && !import->has_events && !converter->own_header.size) {
 			keep_value(import, &converter->own_header, 0, MAX_OWN_HEADER_BYTES);
+			converter_adopt_own_header(converter);
 		} else {
 			size_t mark = converter->header.size;
 			json_pack_text(&converter->header, key);
@@ -227,6 +227,7 @@ static void converter_done(struct converter *converter)
 	buffer_done(&converter->args);
 	buffer_done(&converter->header);
 	buffer_done(&converter->own_header);
+	unpacked_done(&converter->own);
 }
 
 int trace_import(const struct trace_import *request, struct error *err)

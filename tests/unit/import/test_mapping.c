@@ -109,6 +109,16 @@ TEST(activity_from_before_the_first_call_is_kept)
 	              "1/0:7 activity old 1000+1000 unlaunched\n1/2 call launch 2000+1000\n", "");
 }
 
+TEST(whole_numbers_may_have_a_point_or_quotes)
+{
+	assert_import("[" LAUNCH(1.0, 2, 1, "'correlation':'35'") KERNEL("k", 3, 35.0) "]",
+	              "1/2 call launch 1000+1000\n 1/0:7 activity k 3000+1000\n", "");
+	AUTO_TRACE struct trace *trace = import_json(
+		"{'distributedInfo':{'rank':1.0},'deviceProperties':[{'id':'0','numSms':'80'}],'traceEvents':[]}");
+	assert_int_equal(trace->processes.items[0]->rank, 1);
+	assert_int_equal(trace->processes.items[0]->devices.items[0].multiprocessors, 80);
+}
+
 TEST(a_call_under_another_thread_number_finds_its_operator)
 {
 	assert_import("[" SPAN("cpu_op", "op", 1, 9, "'External id':4")
@@ -217,6 +227,31 @@ TEST(the_keys_of_profds_export_mean_nothing_in_another_file)
 	assert_import("{'profd':{},'traceEvents':" TAGGED "}", "1/5 gc forward 1000+1000 cut\n", "");
 }
 
+TEST(profds_export_keeps_states_and_losses)
+{
+	static const char json[] =
+		"{'baseTimeNanoseconds':5000,'profd':{'windows':[{'begin_ns':5000,'end_ns':15000,'name':'w'}],"
+		"'processes':[{'pid':1,'trace_pid':10000000,'state':'died','begin_ns':5000,'end_ns':15000,"
+		"'dropped':{'no ring':2},'lanes':[{'tid':3,'name':'idle','damaged':{'too long':4}}]}]},'traceEvents':["
+		"{'ph':'M','name':'process_name','pid':9,'args':{'device':0,'host_pid':10000000}},"
+		"{'ph':'i','cat':'profd_loss','name':'2 events dropped','pid':10000000,'tid':1,'ts':10},"
+		"{'ph':'i','cat':'counter','name':'loss','pid':10000000,'tid':2,'ts':1,'args':{'value':'NaN'}},"
+		"{'ph':'i','cat':'gpu_free','name':'Free','pid':9,'tid':99,'ts':2,'args':{'device':0,'stream':-1}},"
+		"{'ph':'X','cat':'cpu_op','name':'op','pid':10000000,'tid':2,'ts':3,'dur':7,'args':{'unfinished':true}}]}";
+	assert_import(json,
+	              "1/2 counter loss 6000+0 =nan\n"
+	              "1/0:-1 activity Free 7000+0 unlaunched\n"
+	              "1/2 operator op 8000+7000 unfinished\n",
+	              "");
+	AUTO_TRACE struct trace *trace = import_json(json);
+	const struct trace_process *process = trace->processes.items[0];
+	assert_string_equal(process->file->name, "w");
+	assert_int_equal(process->state, TRACE_PROCESS_DIED);
+	assert_int_equal(process->end_ns, 15000);
+	assert_int_equal(process->losses.dropped, 2);
+	assert_int_equal(process->lanes.items[0]->losses.damaged, 4);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -226,6 +261,7 @@ int main(void)
 		cmocka_unit_test(memory_and_counters_become_fields),
 		cmocka_unit_test(activity_joins_the_process_that_launched_it),
 		cmocka_unit_test(activity_from_before_the_first_call_is_kept),
+		cmocka_unit_test(whole_numbers_may_have_a_point_or_quotes),
 		cmocka_unit_test(a_call_under_another_thread_number_finds_its_operator),
 		cmocka_unit_test(begins_and_ends_pair_in_any_order),
 		cmocka_unit_test(asynchronous_spans_pair_by_id_across_threads),
@@ -234,6 +270,7 @@ int main(void)
 		cmocka_unit_test(descriptions_may_follow_the_events),
 		cmocka_unit_test(text_for_a_pid_or_tid_is_its_name),
 		cmocka_unit_test(the_keys_of_profds_export_mean_nothing_in_another_file),
+		cmocka_unit_test(profds_export_keeps_states_and_losses),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }
