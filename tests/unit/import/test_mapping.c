@@ -12,6 +12,20 @@
 	"{'ph':'X','cat':'kernel','name':'" name "','pid':0,'tid':7,'ts':" #ts                               \
 	",'dur':1,'args':{'correlation':" #correlation "}},"
 
+#define LIST(...) list_of((const char *const[]){__VA_ARGS__, NULL})
+
+/* It lasts until the next call. */
+static const char *list_of(const char *const *events)
+{
+	static struct buffer list;
+	list.size = 0;
+	buffer_add_byte(&list, '[');
+	while (*events)
+		buffer_add_text(&list, *events++);
+	buffer_add_byte(&list, ']');
+	return buffer_text(&list);
+}
+
 static void assert_kind(const char *category, const char *name, const char *kind)
 {
 	AUTO_FREE char *json =
@@ -41,12 +55,14 @@ TEST(kinds_come_from_categories_and_names)
 
 TEST(what_is_derived_is_dropped_without_a_warning)
 {
-	static const char json[] = "[" SPAN("user_annotation", "ProfilerStep#7", 1, 9,
-	                                    "'External id':1,'Ev Idx':0") SPAN("gpu_user_annotation",
-	                                                                       "ProfilerStep#7", 2, 1, "")
-		SPAN("python_function", "f", 2, 1, "'Python id':2,'Python parent id':null,'Python module id':0") "{'ph':'X','cat':'Trace','name':'PyTorch Profiler (0)','pid':'Spans','ts':0,'dur':20}," EVENT(
-			"s", "ac2g", 2, ",'cat':'ac2g'") EVENT("f", "launch", 2, ",'cat':'async'")
-			EVENT("i", "Record Window End", 86400000000, "") "]";
+	const char *json =
+		LIST(SPAN("user_annotation", "ProfilerStep#7", 1, 9, "'External id':1,'Ev Idx':0"),
+	             SPAN("gpu_user_annotation", "ProfilerStep#7", 2, 1, ""),
+	             SPAN("python_function", "f", 2, 1,
+	                  "'Python id':2,'Python parent id':null,'Python module id':0"),
+	             "{'ph':'X','cat':'Trace','name':'PyTorch Profiler (0)','pid':'Spans','ts':0,'dur':20},",
+	             EVENT("s", "ac2g", 2, ",'cat':'ac2g'"), EVENT("f", "launch", 2, ",'cat':'async'"),
+	             EVENT("i", "Record Window End", 86400000000, ""));
 	assert_import(json,
 	              "1/2 step ProfilerStep 1000+9000 #7\n"
 	              " 1/2 function f 2000+1000 'Python module id'=0\n",
@@ -76,11 +92,11 @@ TEST(the_2021_dialect_gets_todays_spellings)
 TEST(memory_and_counters_become_fields)
 {
 	assert_import(
-		"[" EVENT("i", "[memory]", 1,
-	                  ",'args':{'Device Type':1,'Device Id':0,'Addr':139637976727552,'Bytes':-70000,"
-	                  "'Total Allocated':3,'Total Reserved':4}")
-			EVENT("C", "loss", 2, ",'args':{'value':0.5}")
-				EVENT("C", "pets", 3, ",'args':{'cats':-2,'dogs':'NaN','fish':'many'}") "]",
+		LIST(EVENT("i", "[memory]", 1,
+	                   ",'args':{'Device Type':1,'Device Id':0,'Addr':139637976727552,'Bytes':-70000,"
+	                   "'Total Allocated':3,'Total Reserved':4}"),
+	             EVENT("C", "loss", 2, ",'args':{'value':0.5}"),
+	             EVENT("C", "pets", 3, ",'args':{'cats':-2,'dogs':'NaN','fish':'many'}")),
 		"1/2 memory [memory] 1000+0 -70000@139637976727552 on 0 of 3/4\n"
 		"1/2 counter loss 2000+0 =0.5\n"
 		"1/2 counter pets.cats 3000+0 =-2\n"
@@ -90,9 +106,9 @@ TEST(memory_and_counters_become_fields)
 
 TEST(activity_joins_the_process_that_launched_it)
 {
-	assert_import("[" KERNEL("early", 9, 5) KERNEL("first", 3, 1) LAUNCH(10, 10, 1, "'correlation':1")
-	                      LAUNCH(20, 20, 5, "'correlation':5") KERNEL("second", 3, 1)
-	                              LAUNCH(20, 20, 1, "'correlation':1") KERNEL("lost", 11, 6) "]",
+	assert_import(LIST(KERNEL("early", 9, 5), KERNEL("first", 3, 1), LAUNCH(10, 10, 1, "'correlation':1"),
+	                   LAUNCH(20, 20, 5, "'correlation':5"), KERNEL("second", 3, 1),
+	                   LAUNCH(20, 20, 1, "'correlation':1"), KERNEL("lost", 11, 6)),
 	              "10/10 call launch 1000+1000\n"
 	              " 10/0:7 activity first 3000+1000\n"
 	              "20/20 call launch 1000+1000\n"
@@ -105,13 +121,13 @@ TEST(activity_joins_the_process_that_launched_it)
 
 TEST(activity_from_before_the_first_call_is_kept)
 {
-	assert_import("[" KERNEL("old", 1, 3) LAUNCH(1, 2, 2, "'correlation':9") "]",
+	assert_import(LIST(KERNEL("old", 1, 3), LAUNCH(1, 2, 2, "'correlation':9")),
 	              "1/0:7 activity old 1000+1000 unlaunched\n1/2 call launch 2000+1000\n", "");
 }
 
 TEST(whole_numbers_may_have_a_point_or_quotes)
 {
-	assert_import("[" LAUNCH(1.0, 2, 1, "'correlation':'35'") KERNEL("k", 3, 35.0) "]",
+	assert_import(LIST(LAUNCH(1.0, 2, 1, "'correlation':'35'"), KERNEL("k", 3, 35.0)),
 	              "1/2 call launch 1000+1000\n 1/0:7 activity k 3000+1000\n", "");
 	AUTO_TRACE struct trace *trace = import_json(
 		"{'distributedInfo':{'rank':1.0},'deviceProperties':[{'id':'0','numSms':'80'}],'traceEvents':[]}");
@@ -121,10 +137,10 @@ TEST(whole_numbers_may_have_a_point_or_quotes)
 
 TEST(a_call_under_another_thread_number_finds_its_operator)
 {
-	assert_import("[" SPAN("cpu_op", "op", 1, 9, "'External id':4")
-	                      LAUNCH(1, 77, 2, "'External id':4,'correlation':4")
-	                              LAUNCH(1, -1234, 4, "'External id':4,'correlation':5")
-	                                      LAUNCH(1, -1234, 6, "'correlation':6") "]",
+	assert_import(LIST(SPAN("cpu_op", "op", 1, 9, "'External id':4"),
+	                   LAUNCH(1, 77, 2, "'External id':4,'correlation':4"),
+	                   LAUNCH(1, -1234, 4, "'External id':4,'correlation':5"),
+	                   LAUNCH(1, -1234, 6, "'correlation':6")),
 	              "1/2 operator op 1000+9000\n"
 	              "1/77 call launch 2000+1000\n"
 	              " 1/2 call launch 4000+1000\n"
@@ -134,13 +150,13 @@ TEST(a_call_under_another_thread_number_finds_its_operator)
 
 TEST(begins_and_ends_pair_in_any_order)
 {
-	assert_import("[" EVENT("E", "", 9, ",'args':{'b':3,'c':4}") EVENT("B", "inner", 2, "") EVENT(
-			      "B", "outer", 1, ",'cat':'io','args':{'a':1,'b':2}") EVENT("B", "next", 4, "")
-	                      EVENT("E", "inner", 4, "") EVENT("E", "", 5, "") EVENT("E", "stray", 0, "")
-	                              EVENT("B", "parent", 10, "") EVENT("B", "child", 10, "")
-	                                      EVENT("E", "", 11, "") EVENT("E", "", 11, "")
-	                                              EVENT("B", "open", 12, "") EVENT("X", "endless", 13, "")
-	                                                      EVENT("i", "last", 14, "") "]",
+	assert_import(LIST(EVENT("E", "", 9, ",'args':{'b':3,'c':4}"), EVENT("B", "inner", 2, ""),
+	                   EVENT("B", "outer", 1, ",'cat':'io','args':{'a':1,'b':2}"),
+	                   EVENT("B", "next", 4, ""), EVENT("E", "inner", 4, ""), EVENT("E", "", 5, ""),
+	                   EVENT("E", "stray", 0, ""), EVENT("B", "parent", 10, ""),
+	                   EVENT("B", "child", 10, ""), EVENT("E", "", 11, ""), EVENT("E", "", 11, ""),
+	                   EVENT("B", "open", 12, ""), EVENT("X", "endless", 13, ""),
+	                   EVENT("i", "last", 14, "")),
 	              "1/2 user outer 1000+8000 'a'=1 'b'=3 'c'=4 'category'='io'\n"
 	              " 1/2 user inner 2000+2000\n"
 	              " 1/2 user next 4000+1000\n"
@@ -154,19 +170,18 @@ TEST(begins_and_ends_pair_in_any_order)
 
 TEST(asynchronous_spans_pair_by_id_across_threads)
 {
-	assert_import(
-		"[" EVENT("b", "get", 1, ",'id':'0x1'")
-			EVENT("b", "get", 2, ",'id':'0x2'") "{'ph':'e','pid':1,'tid':3,'name':'get','ts':3,'id':'0x1'}," EVENT(
-				"e", "get", 9, ",'id':'0x2'") "]",
-		"1/2 user get 1000+2000\n1/2 user get 2000+7000\n", "");
+	assert_import(LIST(EVENT("b", "get", 1, ",'id':'0x1'"), EVENT("b", "get", 2, ",'id':'0x2'"),
+	                   "{'ph':'e','pid':1,'tid':3,'name':'get','ts':3,'id':'0x1'},",
+	                   EVENT("e", "get", 9, ",'id':'0x2'")),
+	              "1/2 user get 1000+2000\n1/2 user get 2000+7000\n", "");
 }
 
 TEST(whatever_is_skipped_is_counted)
 {
 	assert_import(
-		"[" EVENT("i", "kept", 1, "") EVENT("P", "", 1, "") EVENT("O", "", 1, "")
-			EVENT("X", "", null, "") EVENT("X", "", 1e300, ",'dur':1")
-				EVENT("X", "", 1, ",'dur':-5") EVENT("s", "ipc", 1, "") "]",
+		LIST(EVENT("i", "kept", 1, ""), EVENT("P", "", 1, ""), EVENT("O", "", 1, ""),
+	             EVENT("X", "", null, ""), EVENT("X", "", 1e300, ",'dur':1"),
+	             EVENT("X", "", 1, ",'dur':-5"), EVENT("s", "ipc", 1, "")),
 		"1/2 instant kept 1000+0\n",
 		"skipped events with no \"ph\", or of a type that profd lacks (such as samples and objects): 2\n"
 		"skipped events whose \"ts\" is missing or is not a time in microseconds: 2\n"
@@ -189,12 +204,12 @@ TEST(names_past_the_tables_budget_are_kept)
 TEST(descriptions_may_follow_the_events)
 {
 	AUTO_TRACE struct trace *trace = import_json(
-		"{'traceEvents':[" EVENT("i", "a", 1, "") EVENT("M", "process_name", 0,
-	                                                        ",'args':{'name':'python'}")
-			EVENT("M", "thread_name", 0,
-	                      ",'args':{'name':'main'}") "{'ph':'M','name':'process_name','pid':0,'args':{'name':'an idle GPU'}}],"
-							 "'distributedInfo':{'backend':'nccl','rank':3,'world_size':8},'host_name':'node1','owner':{'a':5},"
-							 "'deviceProperties':[{'id':2,'name':'V100','numSms':80}]}");
+		"{'traceEvents':[{'ph':'i','pid':1,'tid':2,'ts':1},"
+		"{'ph':'M','name':'process_name','pid':1,'args':{'name':'python'}},"
+		"{'ph':'M','name':'thread_name','pid':1,'tid':2,'args':{'name':'main'}},"
+		"{'ph':'M','name':'process_name','pid':0,'args':{'name':'an idle GPU'}}],"
+		"'distributedInfo':{'backend':'nccl','rank':3,'world_size':8},'host_name':'node1','owner':{'a':5},"
+		"'deviceProperties':[{'id':2,'name':'V100','numSms':80}]}");
 	assert_int_equal(trace->processes.count, 1);
 	const struct trace_process *process = trace->processes.items[0];
 	assert_int_equal(process->rank, 3);
