@@ -11,5 +11,5 @@ endif()
 # What tests/unit/import links. It writes its gzip with zlib, whichever library reads it.
 if(PROFD_TESTS)
   add_library(import INTERFACE)
-  target_link_libraries(import INTERFACE trace z)
+  target_link_libraries(import INTERFACE exporters z)
 endif()

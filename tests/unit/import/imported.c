@@ -86,7 +86,7 @@ static void list_details(struct buffer *out, const struct trace_event *event)
 {
 	const struct trace_memory *memory = &event->memory;
 	if (event->type == TRACE_EVENT_STEP)
-		buffer_printf(out, " #%" PRId64, event->step);
+		buffer_printf(out, " #%" PRId64 " of %" PRIu64, event->step, event->samples);
 	if (event->type == TRACE_EVENT_COUNTER)
 		buffer_printf(out, " =%g", event->value);
 	if (event->type == TRACE_EVENT_MEMORY)

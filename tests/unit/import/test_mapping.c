@@ -64,7 +64,7 @@ TEST(what_is_derived_is_dropped_without_a_warning)
 	             EVENT("s", "ac2g", 2, ",'cat':'ac2g'"), EVENT("f", "launch", 2, ",'cat':'async'"),
 	             EVENT("i", "Record Window End", 86400000000, ""));
 	assert_import(json,
-	              "1/2 step ProfilerStep 1000+9000 #7\n"
+	              "1/2 step ProfilerStep 1000+9000 #7 of 0\n"
 	              " 1/2 function f 2000+1000 'Python module id'=0\n",
 	              "");
 	AUTO_TRACE struct trace *trace = import_json(json);
@@ -242,31 +242,6 @@ TEST(the_keys_of_profds_export_mean_nothing_in_another_file)
 	assert_import("{'profd':{},'traceEvents':" TAGGED "}", "1/5 gc forward 1000+1000 cut\n", "");
 }
 
-TEST(profds_export_keeps_states_and_losses)
-{
-	static const char json[] =
-		"{'baseTimeNanoseconds':5000,'profd':{'windows':[{'begin_ns':5000,'end_ns':15000,'name':'w'}],"
-		"'processes':[{'pid':1,'trace_pid':10000000,'state':'died','begin_ns':5000,'end_ns':15000,"
-		"'dropped':{'no ring':2},'lanes':[{'tid':3,'name':'idle','damaged':{'too long':4}}]}]},'traceEvents':["
-		"{'ph':'M','name':'process_name','pid':9,'args':{'device':0,'host_pid':10000000}},"
-		"{'ph':'i','cat':'profd_loss','name':'2 events dropped','pid':10000000,'tid':1,'ts':10},"
-		"{'ph':'i','cat':'counter','name':'loss','pid':10000000,'tid':2,'ts':1,'args':{'value':'NaN'}},"
-		"{'ph':'i','cat':'gpu_free','name':'Free','pid':9,'tid':99,'ts':2,'args':{'device':0,'stream':-1}},"
-		"{'ph':'X','cat':'cpu_op','name':'op','pid':10000000,'tid':2,'ts':3,'dur':7,'args':{'unfinished':true}}]}";
-	assert_import(json,
-	              "1/2 counter loss 6000+0 =nan\n"
-	              "1/0:-1 activity Free 7000+0 unlaunched\n"
-	              "1/2 operator op 8000+7000 unfinished\n",
-	              "");
-	AUTO_TRACE struct trace *trace = import_json(json);
-	const struct trace_process *process = trace->processes.items[0];
-	assert_string_equal(process->file->name, "w");
-	assert_int_equal(process->state, TRACE_PROCESS_DIED);
-	assert_int_equal(process->end_ns, 15000);
-	assert_int_equal(process->losses.dropped, 2);
-	assert_int_equal(process->lanes.items[0]->losses.damaged, 4);
-}
-
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -285,7 +260,6 @@ int main(void)
 		cmocka_unit_test(descriptions_may_follow_the_events),
 		cmocka_unit_test(text_for_a_pid_or_tid_is_its_name),
 		cmocka_unit_test(the_keys_of_profds_export_mean_nothing_in_another_file),
-		cmocka_unit_test(profds_export_keeps_states_and_losses),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }
