@@ -43,6 +43,8 @@ function(profd_folder_library target)
   target_link_libraries(${target} PUBLIC ${ARGN})
 endfunction()
 
+add_subdirectory(shm)
+add_subdirectory(libclient)
 add_subdirectory(common)
 add_subdirectory(trace)
 add_subdirectory(exporters)

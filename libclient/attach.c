@@ -1,0 +1,229 @@
+/* The life of the client: making its region, and what fork and exit do to it. */
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "collectors.h"
+#include "connection.h"
+#include "shm_socket.h"
+#include "sources.h"
+#include "writer.h"
+
+enum {
+	DEFAULT_RING_BYTES = 8 << 20,
+	DEFAULT_RING_COUNT = 256,
+	OPTIONS_V1_BYTES = 24,
+};
+
+struct client client;
+
+static pthread_mutex_t attach_lock = PTHREAD_MUTEX_INITIALIZER;
+static _Atomic bool attached;
+static bool forked;
+static struct shm_path runtime_dir; /* empty for the usual places */
+
+static uint64_t setting(uint32_t option, const char *variable, uint32_t fallback)
+{
+	const char *text = getenv(variable);
+	if (option || !text || !*text)
+		return option ? option : fallback;
+	char *unit;
+	uint64_t value = strtoull(text, &unit, 10);
+	int shift = *unit == 'K' || *unit == 'k' ? 10 : *unit == 'M' || *unit == 'm' ? 20 : 0;
+	return (shift || !*unit) && value <= UINT32_MAX ? value << shift : 0;
+}
+
+static int configure(const struct profd_options *given)
+{
+	struct profd_options options = {0};
+	if (given) {
+		if (given->struct_size < OPTIONS_V1_BYTES)
+			return -EINVAL;
+		for (size_t i = offsetof(struct profd_options, reserved); i < given->struct_size; i++)
+			if (((const char *)given)[i])
+				return -E2BIG; /* a newer caller set a field that this library does not know
+				                */
+		import_struct(&options, sizeof options, given);
+	}
+	uint64_t ring_bytes = setting(options.ring_bytes, "PROFD_RING_BYTES", DEFAULT_RING_BYTES);
+	uint64_t ring_count = setting(options.max_threads, "PROFD_MAX_THREADS", DEFAULT_RING_COUNT);
+	if (!shm_geometry_valid(ring_bytes, ring_count))
+		return -EINVAL;
+	const char *dir = options.runtime_dir ? options.runtime_dir : shm_chosen_dir();
+	if (dir && shm_path_absolute(&runtime_dir, dir) < 0)
+		return -ENAMETOOLONG;
+	client.ring_bytes = ring_bytes;
+	client.ring_count = ring_count;
+	client.use_cycles = shm_cycles_trusted();
+	return 0;
+}
+
+/* Growing a file past the job's size limit would kill it with SIGXFSZ, so it gets fewer rings instead. */
+static int fit_file_size_limit(void)
+{
+	struct rlimit limit;
+	if (getrlimit(RLIMIT_FSIZE, &limit) < 0)
+		return -errno;
+	while (shm_total_bytes(client.ring_bytes, client.ring_count) > limit.rlim_cur) {
+		if (client.ring_count == 1)
+			return -EFBIG;
+		client.ring_count /= 2;
+	}
+	return 0;
+}
+
+/* Returns the descriptor, or -errno. */
+static int region_create(struct shm_region **ret_region)
+{
+	int result = fit_file_size_limit();
+	if (result < 0)
+		return result;
+	size_t bytes = shm_total_bytes(client.ring_bytes, client.ring_count);
+	int fd = memfd_create("profd", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+	if (fd < 0)
+		return -errno;
+	void *region = MAP_FAILED;
+	/* A file that could shrink could crash the daemon with SIGBUS. */
+	if (ftruncate(fd, (off_t)bytes) == 0 &&
+	    fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0)
+		region = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_NORESERVE, fd, 0);
+	if (region == MAP_FAILED) {
+		result = -errno;
+		close(fd);
+		return result;
+	}
+	madvise(region, bytes, MADV_DONTDUMP);
+	*ret_region = region;
+	return fd;
+}
+
+static int region_attach(const struct profd_options *options)
+{
+	int result = forked ? 0 : configure(options);
+	if (result < 0 || (result = writers_create()) < 0)
+		return result;
+	struct shm_region *region = NULL;
+	int fd = region_create(&region);
+	if (fd < 0)
+		return fd;
+	connection_keep_region(fd);
+	steps_attach(region, client_ticks());
+	names_attach(region);
+	metadata_attach(region, forked);
+	/* [region] Release. */
+	atomic_store_explicit(&client.region, region, memory_order_release);
+	return 0;
+}
+
+static int attach(const struct profd_options *options)
+{
+	int result = client_region() ? 0 : region_attach(options);
+	if (result == 0)
+		result = connection_start(runtime_dir.text[0] ? runtime_dir.text : NULL);
+	if (result < 0)
+		sources_abandon();
+	attached = result == 0;
+	return result;
+}
+
+int profd_init(const struct profd_options *options)
+{
+	if (attached)
+		return 0;
+	KEEP_ERRNO;
+	pthread_mutex_lock(&attach_lock);
+	int result = attached ? 0 : attach(options);
+	pthread_mutex_unlock(&attach_lock);
+	if (result == 0 && getenv("PROFD_RECORD"))
+		connection_wait_until_armed();
+	return result;
+}
+
+struct shm_region *attach_if_forked(void)
+{
+	if (UNLIKELY(PROFD_LOAD(profd_active_sources) & ACTIVE_FORKED))
+		profd_init(NULL);
+	return client_region();
+}
+
+void profd_shutdown(void)
+{
+	KEEP_ERRNO;
+	pthread_mutex_lock(&attach_lock);
+	bool was_attached = atomic_exchange(&attached, false);
+	if (!was_attached)
+		sources_abandon(); /* a forked child must not attach after this */
+	pthread_mutex_unlock(&attach_lock);
+	if (was_attached) {
+		client_region()->status.exited = 1;
+		connection_stop(CONNECTION_DETACH);
+	}
+}
+
+/* The socket stays open, so that what later exit handlers record is still collected. */
+static void exit_handler(int status, __attribute__((unused)) void *context)
+{
+	if (!attached)
+		return;
+	client_region()->status.exited = status == 0;
+	connection_stop(CONNECTION_FREEZE);
+}
+
+#ifndef __GLIBC__
+static void exit_handler_without_status(void)
+{
+	exit_handler(0, NULL);
+}
+#endif
+
+void attach_watch_exit(void)
+{
+#ifdef __GLIBC__
+	on_exit(exit_handler, NULL);
+#else
+	atexit(exit_handler_without_status);
+#endif
+}
+
+static void lock_parts(enum fork_phase phase)
+{
+	lock_for_fork(&attach_lock, phase);
+	sources_fork(phase);
+	metadata_fork(phase);
+	names_fork(phase);
+}
+
+static void before_fork(void)
+{
+	lock_parts(FORK_PREPARE);
+}
+
+static void after_fork_in_parent(void)
+{
+	lock_parts(FORK_PARENT);
+}
+
+/* Only lets go of what is the parent's, so that fork-then-exec costs next to nothing. */
+static void after_fork_in_child(void)
+{
+	KEEP_ERRNO;
+	struct shm_region *region = atomic_exchange(&client.region, NULL);
+	if (region) {
+		forked = true;
+		connection_forget();
+		writers_forget();
+		munmap(region, shm_total_bytes(client.ring_bytes, client.ring_count));
+	}
+	collectors_after_fork();
+	lock_parts(FORK_CHILD);
+	if (atomic_exchange(&attached, false))
+		sources_await_first_use();
+}
+
+__attribute__((constructor)) static void watch_process(void)
+{
+	pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+	attach_watch_exit();
+}

@@ -1,0 +1,94 @@
+#include "collectors.h"
+
+#include "sources.h"
+
+enum {
+	MAX_COLLECTORS = 8
+};
+
+static struct entry {
+	struct profd_collector calls;
+	uint32_t toggled; /* under the sources' lock */
+} entries[MAX_COLLECTORS];
+
+static _Atomic size_t count; /* entries are complete before they are counted */
+static _Atomic uint32_t prepared;
+static _Atomic bool frozen;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* orders the calls that may block */
+
+#define CALL_EACH(callback, ...)                                                                             \
+	for (size_t i = 0; i < count && !frozen; i++)                                                        \
+		if (entries[i].calls.callback)                                                               \
+	entries[i].calls.callback(entries[i].calls.context, ##__VA_ARGS__)
+
+uint32_t collectors_prepared(void)
+{
+	return prepared;
+}
+
+void collectors_prepare(uint32_t sources)
+{
+	if (sources == prepared)
+		return;
+	sources_accept_late(sources | prepared);
+	pthread_mutex_lock(&lock);
+	CALL_EACH(prepare, sources);
+	prepared = sources;
+	pthread_mutex_unlock(&lock);
+	sources_accept_late(sources);
+}
+
+void collectors_flush(void)
+{
+	pthread_mutex_lock(&lock);
+	CALL_EACH(flush);
+	pthread_mutex_unlock(&lock);
+}
+
+void collectors_report_stacks(void)
+{
+	pthread_mutex_lock(&lock);
+	CALL_EACH(report_stacks);
+	pthread_mutex_unlock(&lock);
+}
+
+void collectors_freeze(void)
+{
+	frozen = true;
+}
+
+void collectors_toggle(uint32_t sources)
+{
+	for (size_t i = 0; i < count && !frozen; i++) {
+		struct entry *entry = &entries[i];
+		if (entry->calls.toggle && entry->toggled != sources)
+			entry->calls.toggle(entry->calls.context, sources);
+		entry->toggled = sources;
+	}
+}
+
+void collectors_after_fork(void)
+{
+	/* Fork does not wait for this lock, which a warm-up can hold for seconds. */
+	lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+}
+
+int profd_add_collector(const struct profd_collector *collector)
+{
+	KEEP_ERRNO;
+	pthread_mutex_lock(&lock);
+	bool fits = count < MAX_COLLECTORS;
+	if (fits) {
+		struct profd_collector *calls = &entries[count].calls;
+		import_struct(calls, sizeof *calls, collector);
+		if (prepared && calls->prepare)
+			calls->prepare(calls->context, prepared);
+		count++;
+	}
+	pthread_mutex_unlock(&lock);
+	if (!fits)
+		return -ENOSPC;
+	attach_watch_exit(); /* to stop calling it before the libraries that it uses are destroyed */
+	sources_tell_collectors();
+	return 0;
+}

@@ -1,0 +1,20 @@
+/* The registered collectors, and the calls made to them. */
+#pragma once
+
+#include "client.h"
+
+/* The sources that they were last told to prepare. */
+uint32_t collectors_prepared(void);
+
+/* On the library's thread. They may block. */
+void collectors_prepare(uint32_t sources);
+void collectors_flush(void);
+void collectors_report_stacks(void);
+
+/* No collector is called after this returns. */
+void collectors_freeze(void);
+
+/* With the sources' lock held. Tells each collector that has not heard `sources` yet. */
+void collectors_toggle(uint32_t sources);
+
+void collectors_after_fork(void);

@@ -1,0 +1,285 @@
+#include "connection.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "collectors.h"
+#include "shm_socket.h"
+#include "sources.h"
+
+enum {
+	RETRY_MS = 250,
+	CPU_SAMPLE_MS = 1000, /* so that the CPU time of a killed process is nearly known */
+	ARM_WAIT_S = 10,
+	STOP_WAIT_S = 3,
+};
+
+/* A job may close descriptors that it did not open, and reuse their numbers. Each use checks the inode, so
+ * that nothing is ever sent to, or closed on, a file of the job's. */
+struct descriptor {
+	_Atomic int fd;
+	_Atomic ino_t inode; /* 0 if there is none */
+};
+
+static struct connection {
+	struct descriptor region, daemon, wake[2];
+	const char *dir;
+	uint32_t number;
+	struct shm_control obeyed;
+	_Atomic int ending; /* enum connection_end */
+	_Atomic bool news;
+	_Atomic bool running, arming; /* `changed` announces that one became false */
+} connection;
+
+static pthread_mutex_t changed_lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
+
+static ino_t inode_of(int fd)
+{
+	struct stat status;
+	return fstat(fd, &status) == 0 ? status.st_ino : 0;
+}
+
+static void descriptor_keep(struct descriptor *descriptor, int fd)
+{
+	descriptor->fd = fd;
+	descriptor->inode = inode_of(fd);
+}
+
+static int descriptor_get(const struct descriptor *descriptor)
+{
+	return descriptor->inode && inode_of(descriptor->fd) == descriptor->inode ? descriptor->fd : -1;
+}
+
+static void descriptor_close(struct descriptor *descriptor)
+{
+	int fd = descriptor_get(descriptor);
+	descriptor->inode = 0;
+	if (fd >= 0)
+		close(fd);
+}
+
+static void ring_bell(const struct descriptor *descriptor)
+{
+	int fd = descriptor_get(descriptor);
+	if (fd >= 0)
+		send(fd, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
+/* Empties a socket. False if its other end is gone. */
+static bool silence_bell(const struct descriptor *descriptor)
+{
+	char bells[64];
+	ssize_t got;
+	int fd = descriptor_get(descriptor);
+	if (fd < 0)
+		return false;
+	while ((got = recv(fd, bells, sizeof bells, MSG_DONTWAIT)) > 0)
+		continue;
+	return got < 0 && errno == EAGAIN;
+}
+
+static void announce_false(_Atomic bool *flag)
+{
+	pthread_mutex_lock(&changed_lock);
+	*flag = false;
+	pthread_cond_broadcast(&changed);
+	pthread_mutex_unlock(&changed_lock);
+}
+
+static void wait_until_false(const _Atomic bool *flag, int seconds)
+{
+	struct timespec deadline;
+	clock_gettime(CLOCK_REALTIME, &deadline);
+	deadline.tv_sec += seconds;
+	pthread_mutex_lock(&changed_lock);
+	while (*flag && pthread_cond_timedwait(&changed, &changed_lock, &deadline) == 0)
+		continue;
+	pthread_mutex_unlock(&changed_lock);
+}
+
+static void sample_cpu(void)
+{
+	struct shm_cpu_sample sample = client_cpu_sample();
+	SHM_STORE(client_region()->status.cpu, &sample);
+}
+
+/* An eager client records from `attach_ticks` on, without waiting to hear whether a capture wants it. */
+static bool try_connect(bool eager)
+{
+	int region_fd = descriptor_get(&connection.region);
+	int fd = region_fd < 0
+	                 ? -1
+	                 : shm_connect(connection.dir, SHM_CLIENT_SOCKET, SOCK_SEQPACKET | SOCK_NONBLOCK);
+	if (fd < 0)
+		return false;
+	descriptor_keep(&connection.daemon, fd);
+	sample_cpu();
+	connection.obeyed = (struct shm_control){0};
+	struct shm_hello hello = {
+		.magic = SHM_MAGIC,
+		.version = SHM_VERSION,
+		.flags = (client.use_cycles ? SHM_HELLO_CYCLES : 0) | (eager ? SHM_HELLO_EAGER : 0),
+		.ring_bytes = client.ring_bytes,
+		.ring_count = client.ring_count,
+		.inner_pid = getpid(),
+		.connection = ++connection.number,
+	};
+	hello.attach_ticks = sources_connect(hello.connection, eager);
+	if (shm_send(fd, &hello, sizeof hello, region_fd) == sizeof hello)
+		return true;
+	descriptor_close(&connection.daemon);
+	return false;
+}
+
+/* Warms up before anything is switched on, and flushes before anything is torn down. */
+static void obey(void)
+{
+	struct shm_control control;
+	uint64_t sequence = sources_read_control(&control);
+	uint32_t armed = sources_armed();
+	if (armed & ~collectors_prepared())
+		modules_load(armed);
+	collectors_prepare(collectors_prepared() | armed);
+	sources_switch();
+	if (control.stack_requests != connection.obeyed.stack_requests)
+		collectors_report_stacks();
+	if (control.flush_requests != connection.obeyed.flush_requests || (collectors_prepared() & ~armed))
+		collectors_flush();
+	connection.obeyed = control;
+	sample_cpu();
+
+	/* [obeyed] Release: what was flushed is published before the daemon hears of it. */
+	bool fresh = atomic_exchange_explicit(&client_region()->status.obeyed, sequence,
+	                                      memory_order_release) != sequence;
+	if (atomic_exchange(&connection.news, false) || fresh)
+		ring_bell(&connection.daemon);
+	if (sequence || !connection.daemon.inode)
+		announce_false(&connection.arming);
+	if (collectors_prepared() & ~armed) {
+		collectors_prepare(armed);
+		sources_switch();
+	}
+}
+
+static void disconnect(void)
+{
+	sources_connect(0, false);
+	obey();
+	descriptor_close(&connection.daemon);
+	announce_false(&connection.arming);
+}
+
+static void sleep_until_needed(void)
+{
+	struct pollfd fds[] = {
+		{.fd = descriptor_get(&connection.daemon), .events = POLLIN},
+		{.fd = descriptor_get(&connection.wake[0]), .events = POLLIN},
+	};
+	bool deaf = fds[0].fd < 0 || fds[1].fd < 0;
+	poll(fds, 2, deaf ? RETRY_MS : collectors_prepared() ? CPU_SAMPLE_MS : -1);
+	if (fds[1].revents && !silence_bell(&connection.wake[0]))
+		descriptor_close(&connection.wake[0]);
+}
+
+static void *run(__attribute__((unused)) void *unused)
+{
+	pthread_setname_np(pthread_self(), "profd");
+	if (!connection.daemon.inode)
+		disconnect();
+	for (sleep_until_needed(); !connection.ending; sleep_until_needed()) {
+		if (!connection.daemon.inode)
+			try_connect(false);
+		else if (silence_bell(&connection.daemon))
+			obey();
+		else
+			disconnect();
+	}
+	if (collectors_prepared())
+		collectors_flush();
+	sample_cpu();
+	if (connection.ending == CONNECTION_DETACH)
+		disconnect();
+	else
+		collectors_freeze();
+	announce_false(&connection.running);
+	return NULL;
+}
+
+/* The thread blocks every signal, so that the job's handlers never run on it. */
+static int start_thread(void)
+{
+	sigset_t all, before;
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &before);
+	pthread_t thread;
+	int failure = pthread_create(&thread, NULL, run, NULL);
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	if (!failure)
+		pthread_detach(thread);
+	return -failure;
+}
+
+void connection_keep_region(int fd)
+{
+	descriptor_keep(&connection.region, fd);
+}
+
+int connection_start(const char *dir)
+{
+	if (connection.running)
+		return -EBUSY; /* a collector is still holding up the last shutdown */
+	if (!connection.wake[0].inode) {
+		int pair[2];
+		if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, pair) < 0)
+			return -errno;
+		descriptor_keep(&connection.wake[0], pair[0]);
+		descriptor_keep(&connection.wake[1], pair[1]);
+	}
+	client_region()->status.exited = 0;
+	connection.dir = dir;
+	connection.ending = 0;
+	connection.running = true;
+	connection.arming = try_connect(true);
+	if (!connection.arming)
+		sources_abandon();
+	int result = start_thread();
+	if (result < 0) {
+		descriptor_close(&connection.daemon);
+		connection.running = connection.arming = false;
+	}
+	return result;
+}
+
+void connection_wait_until_armed(void)
+{
+	wait_until_false(&connection.arming, ARM_WAIT_S);
+}
+
+void connection_stop(enum connection_end how)
+{
+	connection.ending = how;
+	connection_wake();
+	wait_until_false(&connection.running, STOP_WAIT_S);
+}
+
+void connection_wake(void)
+{
+	KEEP_ERRNO;
+	connection.news = true;
+	ring_bell(&connection.wake[1]);
+}
+
+void connection_forget(void)
+{
+	descriptor_close(&connection.region);
+	descriptor_close(&connection.daemon);
+	descriptor_close(&connection.wake[0]);
+	descriptor_close(&connection.wake[1]);
+	connection = (struct connection){0};
+	changed_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+	changed = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
+}

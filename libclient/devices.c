@@ -1,0 +1,111 @@
+/* What the collector of an accelerator submits. */
+#include <stdio.h>
+
+#include "payload.h"
+#include "writer.h"
+
+static struct shm_record head_of(uint8_t type, profd_name_t name, uint32_t kind, uint64_t begin_ns)
+{
+	return (struct shm_record){
+		.type = type,
+		.source_bit = source_bit(PROFD_SOURCE_GPU),
+		.kind = (uint8_t)kind,
+		.name = name,
+		.ticks = begin_ns,
+	};
+}
+
+static bool timed(uint64_t begin_ns, uint64_t end_ns)
+{
+	if (begin_ns && end_ns >= begin_ns)
+		return true;
+	writer_count_loss(SHM_LOSS_DEVICE_UNTIMED, 1);
+	return false;
+}
+
+void profd_submit_call(const struct profd_device_call *given)
+{
+	struct profd_device_call call;
+	import_struct(&call, sizeof call, given);
+	if (!client_accepts(PROFD_SOURCE_GPU) || !timed(call.begin_ns, call.end_ns))
+		return;
+	uint64_t fields[] = {call.end_ns - call.begin_ns, call.correlation, call.thread_id, call.call_id,
+	                     call.flags};
+	payload_emit(head_of(SHM_CALL, call.name, 0, call.begin_ns),
+	             &(struct content){.fields = fields, .field_count = sizeof fields / sizeof *fields});
+}
+
+void profd_submit_activity(const struct profd_device_activity *given)
+{
+	struct profd_device_activity work;
+	import_struct(&work, sizeof work, given);
+	if (!client_accepts(PROFD_SOURCE_GPU) || !timed(work.begin_ns, work.end_ns))
+		return;
+	uint64_t fields[] = {
+		work.end_ns - work.begin_ns,
+		work.correlation,
+		work.device,
+		work.stream,
+		work.context,
+		work.bytes,
+		work.graph,
+		work.grid[0],
+		work.grid[1],
+		work.grid[2],
+		work.block[0],
+		work.block[1],
+		work.block[2],
+		work.registers,
+		work.shared_bytes,
+	};
+	payload_emit(head_of(SHM_ACTIVITY, work.name, work.type, work.begin_ns),
+	             &(struct content){fields, sizeof fields / sizeof *fields, work.text, 0, work.args,
+	                               work.arg_count});
+}
+
+void profd_submit_losses(uint64_t dropped, uint64_t untimed)
+{
+	writer_count_loss(SHM_LOSS_DEVICE_DROPPED, dropped);
+	writer_count_loss(SHM_LOSS_DEVICE_UNTIMED, untimed);
+}
+
+int profd_describe_device(const struct profd_device *given)
+{
+	struct profd_device device;
+	import_struct(&device, sizeof device, given);
+	const struct {
+		const char *key;
+		uint64_t value;
+	} numbers[] = {
+		{"id", device.id},
+		{"totalGlobalMem", device.memory_bytes},
+		{"computeMajor", device.compute_major},
+		{"computeMinor", device.compute_minor},
+		{"maxThreadsPerBlock", device.threads_per_block},
+		{"maxThreadsPerMultiprocessor", device.threads_per_multiprocessor},
+		{"maxBlocksPerMultiprocessor", device.blocks_per_multiprocessor},
+		{"regsPerBlock", device.registers_per_block},
+		{"regsPerMultiprocessor", device.registers_per_multiprocessor},
+		{"warpSize", device.warp_size},
+		{"sharedMemPerBlock", device.shared_bytes_per_block},
+		{"sharedMemPerMultiprocessor", device.shared_bytes_per_multiprocessor},
+		{"numSms", device.multiprocessors},
+	};
+	enum {
+		NUMBERS = sizeof numbers / sizeof *numbers,
+		PACK_FIXMAP = 0x80
+	};
+	_Static_assert(NUMBERS + 1 < 16, "the short form of a map holds 15 entries");
+
+	char map[1024] = {(char)(PACK_FIXMAP | (NUMBERS + 1))}, key[32];
+	struct packer packer = {map + 1, map + sizeof map, false};
+	packer_add_arg(&packer, &(struct profd_arg){"name", PROFD_ARG_TEXT, .value.data = device.name});
+	for (size_t i = 0; i < NUMBERS; i++)
+		packer_add_arg(&packer, &(struct profd_arg){numbers[i].key,
+		                                            .value.integer = (int64_t)numbers[i].value});
+	if (packer.full)
+		return -ENOSPC;
+	snprintf(key, sizeof key, "device.%u", device.id);
+	return profd_set_metadata(
+		&(struct profd_arg){key, PROFD_ARG_PACKED, 0, packer.next - map, .value.data = map});
+}

@@ -1,0 +1,170 @@
+/* What the process says of itself. Like names, it is kept privately and mirrored into the region. */
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "connection.h"
+#include "payload.h"
+
+enum {
+	MAX_KEY_BYTES = 255,
+	MAX_COMMAND_BYTES = 2048
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct shm_metadata metadata;
+static struct shm_region *mirror;
+
+static void publish(void)
+{
+	shm_store(&mirror->metadata.sequence, mirror->metadata.words, &metadata,
+	          sizeof metadata.bytes + metadata.bytes);
+}
+
+/* Returns the entry's size, or 0 if there is none. */
+static size_t find(const char *key, char **ret_entry)
+{
+	/* An entry starts with its packed key, which is here packed with a one-byte value. */
+	char packed[MAX_KEY_BYTES + 8];
+	struct packer packer = {packed, packed + sizeof packed, false};
+	packer_add_arg(&packer, &(struct profd_arg){.key = key});
+	size_t key_bytes = packer.next - packed - 1;
+
+	struct shm_arg_group group;
+	const char *cursor = metadata.entries, *content;
+	while ((content = shm_next_arg_group(&cursor, metadata.entries + metadata.bytes, &group)))
+		if (group.bytes >= key_bytes && memcmp(content, packed, key_bytes) == 0) {
+			*ret_entry = metadata.entries + (content - metadata.entries) - sizeof group;
+			return sizeof group + group.bytes;
+		}
+	return 0;
+}
+
+/* A NULL `entry` removes the key. If the new value does not fit, the old one stays. */
+static int replace(const char *key, const struct profd_arg *entry)
+{
+	static char packed[SHM_METADATA_BYTES];
+	struct shm_arg_group group = {0};
+	struct packer packer = {packed + sizeof group, packed + sizeof packed, false};
+	if (entry)
+		packer_add_arg(&packer, entry);
+	group.bytes = packer.next - packed - sizeof group;
+	memcpy(packed, &group, sizeof group);
+
+	char *old = metadata.entries;
+	size_t old_bytes = find(key, &old), new_bytes = entry ? sizeof group + group.bytes : 0;
+	if (packer.full || metadata.bytes - old_bytes + new_bytes > sizeof metadata.entries)
+		return -ENOSPC;
+	metadata.bytes -= old_bytes;
+	memmove(old, old + old_bytes, metadata.entries + metadata.bytes - old);
+	memcpy(metadata.entries + metadata.bytes, packed, new_bytes);
+	metadata.bytes += new_bytes;
+	return 0;
+}
+
+static int set(const char *key, const struct profd_arg *entry)
+{
+	if (!key || strlen(key) > MAX_KEY_BYTES)
+		return -EINVAL;
+	pthread_mutex_lock(&lock);
+	int result = replace(key, entry);
+	if (result == 0 && mirror) {
+		publish();
+		connection_wake();
+	}
+	pthread_mutex_unlock(&lock);
+	return result;
+}
+
+int profd_set_metadata(const struct profd_arg *entry)
+{
+	return set(entry->key, entry);
+}
+
+int profd_set_metadata_text(const char *key, const char *text)
+{
+	return set(key, text ? &(struct profd_arg){key, PROFD_ARG_TEXT, .value.data = text} : NULL);
+}
+
+int profd_set_rank(int rank, int world_size)
+{
+	int result = profd_set_metadata(&(struct profd_arg){"world_size", .value.integer = world_size});
+	return result < 0 ? result : profd_set_metadata(&(struct profd_arg){"rank", .value.integer = rank});
+}
+
+static void set_default(struct profd_arg entry)
+{
+	char *unused;
+	if (!find(entry.key, &unused))
+		replace(entry.key, &entry);
+}
+
+static void default_text(const char *key, const char *text)
+{
+	if (text && *text)
+		set_default((struct profd_arg){key, PROFD_ARG_TEXT, .value.data = text});
+}
+
+static void default_number(const char *key, const char *text)
+{
+	char *end;
+	long number = text ? strtol(text, &end, 10) : -1;
+	if (number >= 0 && end != text && !*end)
+		set_default((struct profd_arg){key, .value.integer = number});
+}
+
+/* In each list the first that is set wins. */
+static void describe_launch(void)
+{
+	static const char *const jobs[] = {"PROFD_JOB", "SLURM_JOB_ID", "TORCHELASTIC_RUN_ID", "PROFD_RUN"};
+	static const char *const ranks[][2] = {
+		{"RANK", "WORLD_SIZE"},
+		{"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
+		{"PMI_RANK", "PMI_SIZE"},
+		{"SLURM_PROCID", "SLURM_NTASKS"},
+	};
+	for (size_t i = 0; i < sizeof jobs / sizeof *jobs; i++) {
+		const char *job = getenv(jobs[i]);
+		if (job && strcmp(job, "none") != 0) /* torchrun's word for no id */
+			default_text("job", job);
+	}
+	for (size_t i = 0; i < sizeof ranks / sizeof *ranks; i++) {
+		default_number("rank", getenv(ranks[i][0]));
+		default_number("world_size", getenv(ranks[i][1]));
+	}
+	default_text("record", getenv("PROFD_RECORD"));
+}
+
+static void describe_command(void)
+{
+	char command[MAX_COMMAND_BYTES] = {0};
+	int fd = open("/proc/self/cmdline", O_RDONLY | O_CLOEXEC);
+	if (fd >= 0) {
+		ssize_t bytes = read(fd, command, sizeof command - 1);
+		close(fd);
+		for (ssize_t i = 0; i + 1 < bytes; i++)
+			if (!command[i])
+				command[i] = ' ';
+	}
+	default_text("command", *command ? command : program_invocation_name);
+}
+
+void metadata_attach(struct shm_region *region, bool forked)
+{
+	pthread_mutex_lock(&lock);
+	if (forked)
+		replace("stacks", NULL);
+	describe_launch();
+	describe_command();
+	mirror = region;
+	publish();
+	pthread_mutex_unlock(&lock);
+}
+
+void metadata_fork(enum fork_phase phase)
+{
+	if (phase == FORK_CHILD)
+		mirror = NULL;
+	lock_for_fork(&lock, phase);
+}

@@ -1,0 +1,34 @@
+/* Loads the GPU collector from beside this library, on the library's thread, when it is first wanted. */
+#include <dlfcn.h>
+#include <limits.h>
+#include <stdio.h>
+
+#include "client.h"
+
+static void *open_beside_us(const char *file)
+{
+	Dl_info self;
+	if (!dladdr(&client, &self))
+		return NULL;
+	const char *slash = strrchr(self.dli_fname, '/');
+	char path[PATH_MAX];
+	snprintf(path, sizeof path, "%.*s%s", slash ? (int)(slash + 1 - self.dli_fname) : 0, self.dli_fname,
+	         file);
+	return dlopen(path, RTLD_NOW | RTLD_LOCAL);
+}
+
+void modules_load(uint32_t sources)
+{
+	static bool tried;
+	if (tried || !(sources & PROFD_SOURCE_GPU))
+		return;
+	tried = true;
+	void *module = open_beside_us("libprofd_cuda.so");
+	void (*init)(void) = module ? (void (*)(void))dlsym(module, "profd_module_init") : NULL;
+	if (init)
+		init();
+	else
+		profd_set_metadata_text(
+			"note.gpu_unused",
+			"this build of profd has no CUDA module; build it with the CUDA toolkit installed");
+}

@@ -1,0 +1,276 @@
+#include "sources.h"
+
+#include <stdio.h>
+
+#include "collectors.h"
+#include "connection.h"
+
+uint32_t profd_active_sources;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+/* Under the lock, but for the two values that profd_step() checks without it. */
+static struct state {
+	uint32_t connection;
+	bool eager;
+	uint64_t attach_ticks;
+	struct shm_control control;
+	_Atomic uint64_t sequence;
+	_Atomic int64_t next_edge_step;
+	struct open_window {
+		uint64_t slot_id;
+		int64_t index; /* 0 if none is open */
+	} windows[SHM_SLOTS];
+	uint32_t armed;
+} state;
+
+/* These outlive a fork, as the collectors do. */
+static uint32_t recording, late, generation;
+static uint64_t generation_ticks;
+
+static void publish(uint32_t extra_bits, uint64_t ticks)
+{
+	uint32_t active = recording | extra_bits;
+	if (active && !PROFD_LOAD(profd_active_sources)) {
+		generation++;
+		generation_ticks = ticks;
+	}
+	uint32_t accepted = recording | late | (extra_bits ? PROFD_SOURCE_SPANS | PROFD_SOURCE_OPERATORS : 0);
+	atomic_store_explicit(&client.gate, (uint64_t)generation << 32 | accepted, memory_order_relaxed);
+	/* [active] Release: a thread that sees recording on sees its generation. */
+	__atomic_store_n(&profd_active_sources, active, __ATOMIC_RELEASE);
+}
+
+/* An opening edge leaves room for every slot to close. */
+static bool write_edge(struct shm_region *region, struct shm_edge edge)
+{
+	uint64_t written = atomic_load_explicit(&region->status.edges_written, memory_order_relaxed);
+	/* [edge-read] Acquire: the daemon has copied the entries that it counts as read. */
+	uint64_t unread = written - atomic_load_explicit(&region->edges_read, memory_order_acquire);
+	if (unread >= SHM_EDGES - (edge.type == SHM_EDGE_CLOSE ? 0 : SHM_SLOTS + 1))
+		return false;
+	edge.generation_ticks = generation_ticks;
+	edge.cpu = client_cpu_sample();
+	region->edges[written % SHM_EDGES] = edge;
+	/* [edge] Release. */
+	atomic_store_explicit(&region->status.edges_written, written + 1, memory_order_release);
+	return true;
+}
+
+static void refresh_control(struct shm_region *region)
+{
+	struct shm_control control;
+	uint64_t sequence = SHM_LOAD(region->control, &control);
+	if (sequence % 2)
+		return; /* the daemon rings when it has finished writing */
+	bool ours = state.connection && control.connection == state.connection;
+	state.control = ours ? control : (struct shm_control){0};
+	state.sequence = sequence;
+}
+
+/* What one slot asks for at a step. */
+struct demand {
+	bool armed, recording;
+	int64_t window, first_step, next_edge_step;
+};
+
+static struct demand slot_demand(const struct shm_slot *slot, const struct shm_step *step)
+{
+	struct demand demand = {.next_edge_step = INT64_MAX};
+	struct schedule_window window;
+	int64_t number = (int64_t)step->number;
+	bool warm = (slot->sources & ~collectors_prepared()) == 0;
+	if (slot->mode == SHM_SLOT_CONTINUOUS) {
+		demand.armed = true;
+		demand.window = demand.recording = warm;
+	} else if (slot->mode == SHM_SLOT_STEPPED && schedule_find(&slot->schedule, number, &window)) {
+		demand.armed = number + 1 >= window.warmup;
+		demand.recording = number >= window.begin;
+		demand.window = demand.recording ? window.index : 0;
+		demand.first_step = window.begin;
+		demand.next_edge_step = demand.recording ? window.end
+		                        : demand.armed   ? window.begin
+		                                         : window.warmup - 1;
+	}
+	if (slot->mode == SHM_SLOT_STEPPED && step->count == 0) {
+		/* It may be a loader's worker, which the daemon will cut by its parent's steps. */
+		demand.armed = demand.recording = true;
+		demand.next_edge_step = 0;
+	}
+	return demand;
+}
+
+static void move_window(struct shm_region *region, size_t slot_index, const struct demand *demand,
+                        const struct shm_step *step, uint64_t ticks)
+{
+	const struct shm_slot *slot = &state.control.slots[slot_index];
+	struct open_window *open = &state.windows[slot_index];
+	if (open->slot_id != slot->id)
+		*open = (struct open_window){.slot_id = slot->id};
+	if (open->index == demand->window)
+		return;
+	struct shm_edge edge = {SHM_EDGE_CLOSE, slot->id, open->index, (int64_t)step->number, .ticks = ticks};
+	if (open->index)
+		write_edge(region, edge);
+	bool on_time = slot->mode != SHM_SLOT_STEPPED ||
+	               (edge.step == demand->first_step && ticks <= step->begin_ticks);
+	edge.type = on_time ? SHM_EDGE_OPEN : SHM_EDGE_OPEN_LATE;
+	edge.window = demand->window;
+	open->index = demand->window && write_edge(region, edge) ? demand->window : 0;
+}
+
+/* Returns whether the armed sources changed. */
+static bool apply(struct shm_region *region, const struct shm_step *step, uint64_t ticks)
+{
+	if (state.eager && step->count == 0)
+		ticks = state.attach_ticks; /* nothing since then was missed */
+	struct demand demands[SHM_SLOTS];
+	uint32_t wanted = 0, armed = 0;
+	int64_t next_edge_step = INT64_MAX;
+	for (size_t i = 0; i < SHM_SLOTS; i++) {
+		demands[i] = slot_demand(&state.control.slots[i], step);
+		wanted |= demands[i].recording ? state.control.slots[i].sources : 0;
+		armed |= demands[i].armed ? state.control.slots[i].sources : 0;
+		if (demands[i].next_edge_step < next_edge_step)
+			next_edge_step = demands[i].next_edge_step;
+	}
+	state.next_edge_step = next_edge_step;
+	/* Eager recording ends once a slot that is warm can take over without a gap. */
+	if (state.control.connection && (armed & ~collectors_prepared()) == 0)
+		state.eager = false;
+	/* Until it is answered, a forked child goes on recording what its parent did. */
+	recording = (state.eager ? recording | wanted : wanted) & ~(ACTIVE_EAGER | ACTIVE_FORKED);
+	publish(state.eager ? ACTIVE_EAGER : 0, ticks);
+	for (size_t i = 0; i < SHM_SLOTS; i++)
+		move_window(region, i, &demands[i], step, ticks);
+	collectors_toggle(recording);
+	bool changed = armed != state.armed;
+	state.armed = armed;
+	return changed;
+}
+
+static struct shm_step current_step(struct shm_region *region)
+{
+	struct shm_step step;
+	SHM_LOAD(region->status.step, &step);
+	return step;
+}
+
+uint64_t sources_connect(uint32_t connection, bool eager)
+{
+	pthread_mutex_lock(&lock);
+	struct shm_step step = current_step(client_region());
+	uint64_t ticks = connection == 1 && eager ? step.begin_ticks : client_ticks();
+	state.connection = connection;
+	state.eager = eager;
+	state.attach_ticks = ticks;
+	state.control = (struct shm_control){0};
+	memset(state.windows, 0, sizeof state.windows);
+	if (eager)
+		publish(ACTIVE_EAGER, ticks);
+	pthread_mutex_unlock(&lock);
+	return ticks;
+}
+
+uint64_t sources_read_control(struct shm_control *ret_control)
+{
+	pthread_mutex_lock(&lock);
+	refresh_control(client_region());
+	*ret_control = state.control;
+	uint64_t sequence = state.control.connection ? state.sequence : 0;
+	pthread_mutex_unlock(&lock);
+	return sequence;
+}
+
+uint32_t sources_armed(void)
+{
+	pthread_mutex_lock(&lock);
+	struct shm_step step = current_step(client_region());
+	uint32_t armed = state.eager && !state.control.connection ? collectors_prepared() : 0;
+	for (size_t i = 0; i < SHM_SLOTS; i++)
+		if (slot_demand(&state.control.slots[i], &step).armed)
+			armed |= state.control.slots[i].sources;
+	pthread_mutex_unlock(&lock);
+	return armed;
+}
+
+void sources_switch(void)
+{
+	pthread_mutex_lock(&lock);
+	struct shm_step step = current_step(client_region());
+	apply(client_region(), &step, client_ticks());
+	pthread_mutex_unlock(&lock);
+}
+
+void sources_step(struct shm_region *region, const struct shm_step *step, bool renumbered)
+{
+	/* Relaxed is enough: a change that is missed here is seen at the next step, or by the other thread.
+	 */
+	uint64_t sequence = atomic_load_explicit(&region->control.sequence, memory_order_relaxed);
+	if (LIKELY((int64_t)step->number < state.next_edge_step && sequence == state.sequence &&
+	           !renumbered)) {
+		SHM_STORE(region->status.step, step);
+		return;
+	}
+	KEEP_ERRNO;
+	pthread_mutex_lock(&lock);
+	SHM_STORE(region->status.step, step);
+	refresh_control(region);
+	bool wake = apply(region, step, renumbered ? client_ticks() : step->begin_ticks);
+	pthread_mutex_unlock(&lock);
+	if (wake)
+		connection_wake();
+}
+
+void sources_accept_late(uint32_t prepared)
+{
+	pthread_mutex_lock(&lock);
+	late = prepared & PROFD_SOURCE_GPU;
+	publish(state.eager ? ACTIVE_EAGER : 0, 0);
+	pthread_mutex_unlock(&lock);
+}
+
+void sources_tell_collectors(void)
+{
+	pthread_mutex_lock(&lock);
+	collectors_toggle(recording);
+	pthread_mutex_unlock(&lock);
+}
+
+void sources_abandon(void)
+{
+	pthread_mutex_lock(&lock);
+	state.eager = false;
+	recording = 0;
+	publish(0, 0);
+	pthread_mutex_unlock(&lock);
+}
+
+void sources_await_first_use(void)
+{
+	/* Off, then on: the new generation disowns the spans that the parent had open. */
+	profd_active_sources = 0;
+	publish(ACTIVE_FORKED, 0);
+}
+
+void sources_fork(enum fork_phase phase)
+{
+	if (phase == FORK_CHILD)
+		state = (struct state){0};
+	lock_for_fork(&lock, phase);
+}
+
+void profd_trigger(const char *reason)
+{
+	KEEP_ERRNO;
+	struct shm_region *region = attach_if_forked();
+	if (!region)
+		return;
+	struct shm_edge edge = {.type = SHM_EDGE_TRIGGER, .ticks = client_ticks()};
+	snprintf(edge.reason, sizeof edge.reason, "%s", reason ? reason : "");
+	pthread_mutex_lock(&lock);
+	if (state.connection)
+		write_edge(region, edge);
+	pthread_mutex_unlock(&lock);
+	connection_wake();
+}

@@ -1,0 +1,161 @@
+/* Gives rings to threads and takes them back. */
+#include "writer.h"
+
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+enum {
+	MAX_SPARE_CELLS = 4096
+};
+
+_Thread_local struct writer *thread_writer FAST_TLS;
+
+static struct writer *writers;
+static size_t writers_bytes;
+static pthread_key_t exit_key;
+static bool has_exit_key;
+
+struct writer *writer_at(uint32_t index)
+{
+	return index < client.ring_count ? &writers[index] : NULL;
+}
+
+void writer_count_loss(enum shm_loss cause, uint64_t count)
+{
+	struct shm_region *region = client_region();
+	struct writer *writer = thread_writer;
+	/* Relaxed: they are plain totals. */
+	if (writer)
+		atomic_fetch_add_explicit(&writer->ring.shared->lost[cause], count, memory_order_relaxed);
+	else if (region)
+		atomic_fetch_add_explicit(&region->status.lost[cause], count, memory_order_relaxed);
+}
+
+bool writer_make_room(struct writer *writer, uint64_t cells)
+{
+	if (atomic_load_explicit(&writer->settled, memory_order_relaxed)) {
+		uint32_t settled = atomic_exchange_explicit(&writer->settled, 0, memory_order_relaxed);
+		writer->owed -= settled < writer->owed ? settled : writer->owed;
+	}
+	if (ring_has_room(&writer->ring, cells + writer->owed))
+		return true;
+	writer_count_loss(SHM_LOSS_RING_FULL, 1);
+	return false;
+}
+
+static void retire(__attribute__((unused)) void *key_value)
+{
+	struct writer *writer = thread_writer;
+	if (!writer)
+		return;
+	bool current = writer_ready(client_gate()) && PROFD_LOAD(profd_active_sources);
+	writer_mark_busy(writer, true);
+	for (uint32_t depth = writer->depth; current && depth-- > 0;) {
+		if (depth >= WRITER_MAX_DEPTH || !writer->stack[depth])
+			continue;
+		struct shm_record end = span_end_record(writer->stack[depth]);
+		end.begin_ring |= SHM_END_UNFINISHED;
+		writer_pay_end(writer, end);
+	}
+	writer->depth = 0;
+	thread_writer = NULL;
+	writer_leave(writer);
+	ring_announce(writer->ring.shared, SHM_RING_RETIRED);
+}
+
+static void note_ring_used(struct shm_region *region, uint32_t index)
+{
+	uint32_t used = region->status.rings_used;
+	while (used <= index && !atomic_compare_exchange_weak(&region->status.rings_used, &used, index + 1))
+		continue;
+}
+
+static struct writer *claim(struct shm_region *region)
+{
+	uint32_t index = 0;
+	while (!ring_claim(&region->rings[index]))
+		if (++index == client.ring_count)
+			return NULL;
+	struct writer *writer = &writers[index];
+	if (!writer->ring.shared) {
+		writer->ring = shm_ring_cursor(region, client.ring_bytes, index);
+		writer->index = index;
+		uint32_t eighth = client.ring_bytes / SHM_CELL_BYTES / 8;
+		writer->spare = eighth < MAX_SPARE_CELLS ? eighth : MAX_SPARE_CELLS;
+	}
+	struct shm_ring *ring = writer->ring.shared;
+	ring->thread_id = (uint32_t)syscall(SYS_gettid);
+	prctl(PR_GET_NAME, ring->thread_name);
+	ring_announce(ring, SHM_RING_OWNED);
+	note_ring_used(region, index);
+	pthread_setspecific(exit_key, writer);
+	return writer;
+}
+
+struct writer *writer_enter_slowly(enum shm_loss loss_if_refused)
+{
+	KEEP_ERRNO;
+	static _Thread_local bool claiming FAST_TLS;
+	struct writer *writer = thread_writer;
+	if (writer ? writer->busy : claiming) {
+		writer_count_loss(loss_if_refused == SHM_LOSS_END ? SHM_LOSS_END : SHM_LOSS_REENTERED, 1);
+		return NULL;
+	}
+	if (!writer) {
+		claiming = true;
+		atomic_signal_fence(memory_order_seq_cst);
+		struct shm_region *region = attach_if_forked();
+		thread_writer = writer = region ? claim(region) : NULL;
+		atomic_signal_fence(memory_order_seq_cst);
+		claiming = false;
+	}
+	if (!writer) {
+		writer_count_loss(loss_if_refused, 1);
+		return NULL;
+	}
+	writer_mark_busy(writer, true);
+	uint32_t generation = client_gate() >> 32;
+	if (writer->generation != generation) {
+		/* Ends were skipped while recording was off, so what was open says nothing any more. */
+		writer->generation = generation;
+		writer->depth = writer->owed = 0;
+		writer->settled = 0;
+	}
+	return writer;
+}
+
+void writer_emit(struct shm_record head, const void *payload)
+{
+	struct writer *writer = writer_enter(client_gate());
+	if (!writer)
+		return;
+	/* A step may use half of the spare room; the rest is for ends. */
+	uint32_t spare = head.type == SHM_STEP ? writer->spare / 2 : writer->spare;
+	if (writer_has_room(writer, 1 + head.payload_cells + spare))
+		ring_write(&writer->ring, head, payload);
+	writer_leave(writer);
+}
+
+int writers_create(void)
+{
+	int failure = has_exit_key ? 0 : pthread_key_create(&exit_key, retire);
+	if (failure)
+		return -failure;
+	has_exit_key = true;
+	writers_forget();
+	writers_bytes = client.ring_count * sizeof *writers;
+	void *memory = mmap(NULL, writers_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	if (memory == MAP_FAILED)
+		return -errno;
+	writers = memory;
+	return 0;
+}
+
+void writers_forget(void)
+{
+	if (writers)
+		munmap(writers, writers_bytes);
+	writers = thread_writer = NULL;
+}

@@ -1,0 +1,122 @@
+#include "shm_socket.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+const char *shm_chosen_dir(void)
+{
+	const char *dir = getenv("PROFD_RUNTIME_DIR");
+	return dir && *dir ? dir : NULL;
+}
+
+int shm_path_absolute(struct shm_path *ret_path, const char *path)
+{
+	char *text = ret_path->text;
+	size_t used = *path != '/' && getcwd(text, sizeof ret_path->text) ? strlen(text) : 0;
+	size_t room = sizeof ret_path->text - used;
+	return (size_t)snprintf(text + used, room, "%s%s", used ? "/" : "", path) < room ? 0 : -ENAMETOOLONG;
+}
+
+void shm_user_dir(struct shm_path *ret_dir)
+{
+	snprintf(ret_dir->text, sizeof ret_dir->text, "/tmp/profd-%u", geteuid());
+}
+
+bool shm_dir_is_ours(const char *dir)
+{
+	struct stat status;
+	return lstat(dir, &status) == 0 && S_ISDIR(status.st_mode) && status.st_uid == geteuid() &&
+	       (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
+}
+
+static int open_socket(const char *dir, const char *name, int type, bool listening)
+{
+	struct sockaddr_un address = {.sun_family = AF_UNIX};
+	int dir_fd = -1;
+	if (snprintf(address.sun_path, sizeof address.sun_path, "%s/%s", dir, name) >=
+	    (int)sizeof address.sun_path) {
+		/* An address holds about a hundred bytes, so a deeper folder is reached through a descriptor.
+		 */
+		if ((dir_fd = open(dir, O_PATH | O_DIRECTORY | O_CLOEXEC)) < 0)
+			return -errno;
+		snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d/%s", dir_fd, name);
+	}
+	const struct sockaddr *generic = (const struct sockaddr *)&address;
+	int fd = socket(AF_UNIX, type | SOCK_CLOEXEC, 0);
+	bool works =
+		fd >= 0 && (listening ? bind(fd, generic, sizeof address) == 0 && listen(fd, SOMAXCONN) == 0
+	                              : connect(fd, generic, sizeof address) == 0);
+	int result = works ? fd : -errno;
+	if (!works && fd >= 0)
+		close(fd);
+	if (dir_fd >= 0)
+		close(dir_fd);
+	return result;
+}
+
+int shm_connect(const char *dir, const char *name, int type)
+{
+	if (dir)
+		return open_socket(dir, name, type, false);
+	int fd = open_socket(SHM_SYSTEM_DIR, name, type, false);
+	if (fd >= 0)
+		return fd;
+	struct shm_path user_dir;
+	shm_user_dir(&user_dir);
+	return shm_dir_is_ours(user_dir.text) ? open_socket(user_dir.text, name, type, false) : fd;
+}
+
+int shm_listen(const char *dir, const char *name, int type)
+{
+	return open_socket(dir, name, type, true);
+}
+
+union one_descriptor {
+	struct cmsghdr header;
+	char bytes[CMSG_SPACE(sizeof(int))];
+};
+
+ssize_t shm_send(int socket, const void *data, size_t bytes, int fd)
+{
+	union one_descriptor control = {.bytes = {0}};
+	struct msghdr message = {.msg_iov = &(struct iovec){(void *)data, bytes}, .msg_iovlen = 1};
+	if (fd >= 0) {
+		control.header.cmsg_len = CMSG_LEN(sizeof fd);
+		control.header.cmsg_level = SOL_SOCKET;
+		control.header.cmsg_type = SCM_RIGHTS;
+		memcpy(CMSG_DATA(&control.header), &fd, sizeof fd);
+		message.msg_control = &control;
+		message.msg_controllen = sizeof control;
+	}
+	ssize_t sent = sendmsg(socket, &message, MSG_NOSIGNAL);
+	return sent < 0 ? -errno : sent;
+}
+
+ssize_t shm_receive(int socket, void *data, size_t bytes, int *fd)
+{
+	union one_descriptor control = {.bytes = {0}};
+	struct msghdr message = {
+		.msg_iov = &(struct iovec){data, bytes},
+		.msg_iovlen = 1,
+		.msg_control = &control,
+		/* Without the padding, which would let a second descriptor in. The kernel closes extra ones.
+	         */
+		.msg_controllen = CMSG_LEN(sizeof *fd),
+	};
+	ssize_t got = recvmsg(socket, &message, MSG_CMSG_CLOEXEC);
+	if (got < 0)
+		return -errno;
+	if (control.header.cmsg_type == SCM_RIGHTS && control.header.cmsg_len == CMSG_LEN(sizeof *fd)) {
+		if (*fd >= 0)
+			close(*fd);
+		memcpy(fd, CMSG_DATA(&control.header), sizeof *fd);
+	}
+	return got;
+}

@@ -1,0 +1,91 @@
+#include "shm_totals.h"
+
+#include <string.h>
+
+enum {
+	BUCKET_SHIFT = 48, /* keeps a double's exponent and four bits of its fraction */
+	FIRST_BUCKET = (1023 - 10) * 16,
+};
+
+static uint64_t bits_of(double value)
+{
+	uint64_t bits;
+	memcpy(&bits, &value, sizeof bits);
+	return bits;
+}
+
+static double double_of(uint64_t bits)
+{
+	double value;
+	memcpy(&value, &bits, sizeof value);
+	return value;
+}
+
+static uint64_t load(const _Atomic uint64_t *field)
+{
+	return atomic_load_explicit(field, memory_order_relaxed);
+}
+
+static int replace(_Atomic uint64_t *field, uint64_t *seen, uint64_t value)
+{
+	return atomic_compare_exchange_strong_explicit(field, seen, value, memory_order_relaxed,
+	                                               memory_order_relaxed);
+}
+
+static void add(_Atomic uint64_t *field, double value)
+{
+	for (uint64_t seen = load(field); !replace(field, &seen, bits_of(double_of(seen) + value));)
+		continue;
+}
+
+/* Doubles that are not negative order as their bits do. */
+static void raise_to(_Atomic uint64_t *field, uint64_t bits)
+{
+	for (uint64_t seen = load(field); seen < bits && !replace(field, &seen, bits);)
+		continue;
+}
+
+void shm_totals_add(struct shm_totals *totals, double value)
+{
+	uint64_t bits = bits_of(value), first = load(&totals->inverted_first);
+	if (first == 0 && replace(&totals->inverted_first, &first, ~bits))
+		first = ~bits;
+	double difference = value - double_of(~first);
+	add(&totals->sum, difference);
+	add(&totals->sum_of_squares, difference * difference);
+	raise_to(&totals->max, bits);
+	raise_to(&totals->inverted_min, ~bits);
+
+	int64_t bucket = (int64_t)(bits >> BUCKET_SHIFT) - FIRST_BUCKET;
+	bucket = bucket < 0 ? 0 : bucket >= SHM_BUCKETS ? SHM_BUCKETS - 1 : bucket;
+	atomic_fetch_add_explicit(&totals->buckets[bucket], 1, memory_order_relaxed);
+	atomic_fetch_add_explicit(&totals->count, 1, memory_order_relaxed);
+}
+
+static double quantile(const struct shm_totals *totals, const struct summary *summary, double share)
+{
+	uint64_t bucket = 0, below = load(&totals->buckets[0]);
+	while ((double)below < share * (double)summary->count && bucket + 1 < SHM_BUCKETS)
+		below += load(&totals->buckets[++bucket]);
+	double middle =
+		double_of((bucket + FIRST_BUCKET) << BUCKET_SHIFT | UINT64_C(1) << (BUCKET_SHIFT - 1));
+	return bucket == 0 || middle < summary->min ? summary->min
+	       : middle > summary->max              ? summary->max
+	                                            : middle;
+}
+
+struct summary shm_totals_read(const struct shm_totals *totals)
+{
+	struct summary summary = {.count = load(&totals->count)};
+	if (summary.count == 0)
+		return summary;
+	double shift = double_of(load(&totals->sum)) / (double)summary.count;
+	double variance = double_of(load(&totals->sum_of_squares)) / (double)summary.count - shift * shift;
+	summary.mean = double_of(~load(&totals->inverted_first)) + shift;
+	summary.deviation = variance > 0 ? __builtin_sqrt(variance) : 0;
+	summary.min = double_of(~load(&totals->inverted_min));
+	summary.max = double_of(load(&totals->max));
+	summary.p50 = quantile(totals, &summary, 0.5);
+	summary.p99 = quantile(totals, &summary, 0.99);
+	return summary;
+}
