@@ -139,7 +139,9 @@ static void add_flow(struct chrome *chrome, const char *name, uint32_t lane, uin
 static void link_backward(struct chrome *chrome, const struct trace_event *event)
 {
 	int64_t sequence = trace_arg_int(event->args, "Sequence number", -1);
-	if (sequence < 0)
+	static const char wrapper[] = "autograd::engine::"; /* has the number of the operator inside it */
+	if (sequence < 0 ||
+	    (event->text.size >= strlen(wrapper) && memcmp(event->text.data, wrapper, strlen(wrapper)) == 0))
 		return;
 	if (!chrome->forwards)
 		chrome->forwards = xcalloc(FORWARDS, sizeof *chrome->forwards);
