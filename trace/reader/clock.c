@@ -4,10 +4,11 @@ void trace_clock_add(struct trace_clock *clock, struct clock_point point)
 {
 	point = (struct clock_point){clock_clamp(point.cycles), clock_clamp(point.monotonic_ns),
 	                             clock_clamp(point.unix_ns)};
-	const struct clock_point *last =
-		clock->points.count ? &clock->points.items[clock->points.count - 1] : NULL;
+	const struct clock_point *points = clock->points.items;
+	size_t last = clock->points.count - 1;
 	/* Where there is no cycle counter every point has the same cycles, and serves only for Unix time. */
-	if (!last || (point.monotonic_ns > last->monotonic_ns && point.cycles >= last->cycles))
+	if (clock->points.count == 0 ||
+	    (point.monotonic_ns > points[last].monotonic_ns && point.cycles >= points[last].cycles))
 		*ARRAY_PUSH(&clock->points) = point;
 }
 

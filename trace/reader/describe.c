@@ -107,7 +107,7 @@ static void describe_lane(struct trace_reader *reader, struct reader_process *pr
 		free(lane->name);
 		lane->name = copy_text(description, "name");
 	}
-	add_losses(&process->public, &lane->losses, description);
+	add_losses(&process->model, &lane->losses, description);
 }
 
 static void describe_device(struct trace_process *process, const msgpack_object_kv *entry)
@@ -165,32 +165,32 @@ static bool read_time(const struct reader_file *file, const msgpack_object *desc
 static bool read_edge(struct reader_process *process, const char *own_key, const char *monotonic_key,
                       int64_t *time_ns)
 {
-	int64_t stored = object_int(process->public.description, own_key, INT64_MIN);
+	int64_t stored = object_int(process->model.description, own_key, INT64_MIN);
 	if (stored == INT64_MIN)
-		return read_time(process->file, process->public.description, monotonic_key, time_ns);
+		return read_time(process->file, process->model.description, monotonic_key, time_ns);
 	*time_ns = reader_unix_ns(process, stored);
 	return true;
 }
 
 static void describe_window(struct trace_reader *reader, struct reader_process *process)
 {
-	struct trace_process *public = &process->public;
+	struct trace_process *model = &process->model;
 	struct reader_file *file = process->file;
-	process->in_cycles = object_text_is(public->description, "clock", "cycles");
-	process->trimmed = object_bool(public->description, "trimmed");
-	public->begin_ns = file->public.begin_ns;
-	public->end_ns = file->public.end_ns;
-	if (process->last_time && !object_get(public->file->info, "begin_ns"))
-	public->begin_ns = reader_unix_ns(process, process->first_time);
-	process->has_begin = read_edge(process, "begin_time", "begin_ns", &public->begin_ns);
-	process->has_end = read_edge(process, "end_time", "end_ns", &public->end_ns);
+	process->in_cycles = object_text_is(model->description, "clock", "cycles");
+	process->trimmed = object_bool(model->description, "trimmed");
+	model->begin_ns = file->model.begin_ns;
+	model->end_ns = file->model.end_ns;
+	if (process->last_time && !object_get(model->file->info, "begin_ns"))
+		model->begin_ns = reader_unix_ns(process, process->first_time);
+	process->has_begin = read_edge(process, "begin_time", "begin_ns", &model->begin_ns);
+	process->has_end = read_edge(process, "end_time", "end_ns", &model->end_ns);
 	/* In a cut file, events may be newer than the last description. */
-	int64_t last_ns = process->last_time ? reader_unix_ns(process, process->last_time) : public->end_ns;
-	if ((file->public.cut || !process->has_end) && last_ns > public->end_ns) {
-		public->end_ns = last_ns;
+	int64_t last_ns = process->last_time ? reader_unix_ns(process, process->last_time) : model->end_ns;
+	if ((file->model.cut || !process->has_end) && last_ns > model->end_ns) {
+		model->end_ns = last_ns;
 		process->has_end = false;
 	}
-	public->end_ns = MAX(public->end_ns, public->begin_ns);
+	model->end_ns = MAX(model->end_ns, model->begin_ns);
 	if (process->in_cycles && process->last_time && !trace_clock_has_rate(&file->clock))
 		reader_warn(reader, file,
 		            "the file lacks the rate of its clock, so its durations are not to scale");
@@ -198,23 +198,23 @@ static void describe_window(struct trace_reader *reader, struct reader_process *
 
 static void describe_process(struct trace_reader *reader, struct reader_process *process)
 {
-	struct trace_process *public = &process->public;
-	const msgpack_object *description = public->description = keep_map(reader, &process->description);
-	public->pid = object_int(description, "pid", 0);
-	public->inner_pid = object_int(description, "inner_pid", public->pid);
-	public->parent_pid = object_int(description, "parent_pid", 0);
-	public->host = copy_text(object_get(description, "host") ? description : public->file->info, "host");
-	public->flushed = !object_get(description, "flushed") || object_bool(description, "flushed");
-	public->cpu_ns = object_int(description, "cpu_ns", 0);
-	public->cpu_wall_ns = object_int(description, "cpu_wall_ns", 0);
-	while (public->state < TRACE_PROCESS_UNKNOWN &&
-	       !object_text_is(description, "state", trace_process_state_name(public->state)))
-	public->state++;
-	if (public->state == TRACE_PROCESS_RUNNING && public->file->cut)
-	public->state = TRACE_PROCESS_UNKNOWN;
-	describe_metadata(public);
+	struct trace_process *model = &process->model;
+	const msgpack_object *description = model->description = keep_map(reader, &process->description);
+	model->pid = object_int(description, "pid", 0);
+	model->inner_pid = object_int(description, "inner_pid", model->pid);
+	model->parent_pid = object_int(description, "parent_pid", 0);
+	model->host = copy_text(object_get(description, "host") ? description : model->file->info, "host");
+	model->flushed = !object_get(description, "flushed") || object_bool(description, "flushed");
+	model->cpu_ns = object_int(description, "cpu_ns", 0);
+	model->cpu_wall_ns = object_int(description, "cpu_wall_ns", 0);
+	while (model->state < TRACE_PROCESS_UNKNOWN &&
+	       !object_text_is(description, "state", trace_process_state_name(model->state)))
+		model->state++;
+	if (model->state == TRACE_PROCESS_RUNNING && model->file->cut)
+		model->state = TRACE_PROCESS_UNKNOWN;
+	describe_metadata(model);
 	describe_window(reader, process);
-	add_losses(public, &public->losses, description);
+	add_losses(model, &model->losses, description);
 	for (size_t i = 0; i < process->stored_lanes.count; i++)
 		describe_lane(reader, process, &process->stored_lanes.items[i]);
 }
@@ -222,41 +222,41 @@ static void describe_process(struct trace_reader *reader, struct reader_process 
 /* The edges that the file does not give are those of its processes. */
 static void widen_window(struct reader_file *file, bool has_begin, bool has_end)
 {
-	struct trace_file *public = &file->public;
+	struct trace_file *model = &file->model;
 	bool any = false;
 	for (size_t i = 0; i < file->processes.count; i++) {
-		const struct trace_process *process = &file->processes.items[i]->public;
+		const struct trace_process *process = &file->processes.items[i]->model;
 		if (process->begin_ns == 0 && process->end_ns == 0)
 			continue;
 		if (!has_begin)
-		public->begin_ns = any ? MIN(public->begin_ns, process->begin_ns) : process->begin_ns;
-		if (!has_end || public->cut)
-		public->end_ns = MAX(public->end_ns, process->end_ns);
+			model->begin_ns = any ? MIN(model->begin_ns, process->begin_ns) : process->begin_ns;
+		if (!has_end || model->cut)
+			model->end_ns = MAX(model->end_ns, process->end_ns);
 		any = true;
 	}
-	public->end_ns = MAX(public->end_ns, public->begin_ns);
+	model->end_ns = MAX(model->end_ns, model->begin_ns);
 }
 
 int reader_describe(struct trace_reader *reader, struct reader_file *file, struct error *err)
 {
 	if (!reader->zone && !(reader->zone = msgpack_zone_new(MSGPACK_ZONE_CHUNK_SIZE)))
 		return error_errno(err, ENOMEM, "cannot hold its descriptions");
-	struct trace_file *public = &file->public;
-	const msgpack_object *info = public->info = keep_map(reader, &file->info);
-	public->host = copy_text(info, "host");
-	public->name = copy_text(info, "name");
-	public->cut |= object_bool(info, "cut");
+	struct trace_file *model = &file->model;
+	const msgpack_object *info = model->info = keep_map(reader, &file->info);
+	model->host = copy_text(info, "host");
+	model->name = copy_text(info, "name");
+	model->cut |= object_bool(info, "cut");
 	msgpack_object_array warnings = object_array(info, "warnings");
 	for (uint32_t i = 0; i < warnings.size; i++) {
 		msgpack_object_str text = object_text(&warnings.ptr[i], NULL);
 		reader_warn(reader, file, "%.*s", (int)text.size, text.ptr);
 	}
 	trace_clock_anchor(&file->clock, object_int(info, "begin_ns", INT64_MIN));
-	bool has_begin = read_time(file, info, "begin_ns", &public->begin_ns);
-	bool has_end = read_time(file, info, "end_ns", &public->end_ns);
+	bool has_begin = read_time(file, info, "begin_ns", &model->begin_ns);
+	bool has_end = read_time(file, info, "end_ns", &model->end_ns);
 	for (size_t i = 0; i < file->processes.count; i++) {
 		describe_process(reader, file->processes.items[i]);
-		reader->held_bytes += strlen(file->processes.items[i]->public.host);
+		reader->held_bytes += strlen(file->processes.items[i]->model.host);
 		int result = reader_check_memory(reader, err);
 		if (result < 0)
 			return result;

@@ -29,8 +29,8 @@ static struct call_part *part_of(struct row *call)
 
 static bool in_window(const struct reader_process *process, int64_t time_ns)
 {
-	return (!process->has_begin || time_ns >= process->public.begin_ns) &&
-	       (!process->has_end || time_ns <= process->public.end_ns);
+	return (!process->has_begin || time_ns >= process->model.begin_ns) &&
+	       (!process->has_end || time_ns <= process->model.end_ns);
 }
 
 static void *move_row(struct join *join, const struct row *row, struct sort_key key)
@@ -120,10 +120,9 @@ static bool orphan_belongs(const struct join *join, const struct activity_part *
 	if (!process->has_begin || !range->any || id == 0 || part->activity.type > TRACE_ACTIVITY_MEMSET)
 		return inside;
 	if (id_precedes(id, range->first_correlation))
-		return inside && process->public.dropped > 0;
-	return inside ||
-	       (id_precedes(id, range->last_correlation) && part->own.begin_ns > process->public.begin_ns &&
-	        in_window(process, range->last_ns));
+		return inside && process->model.dropped > 0;
+	return inside || (id_precedes(id, range->last_correlation) &&
+	                  part->own.begin_ns > process->model.begin_ns && in_window(process, range->last_ns));
 }
 
 static void add_activity(struct join *join, const struct row *row)
@@ -137,8 +136,8 @@ static void add_activity(struct join *join, const struct row *row)
 		call ? row_device_key(&call->own, ++call->call.activities) : row_device_key(&stored->own, 0);
 	struct activity_part *part = move_row(join, row, key);
 	part->parent_id = call ? call->own.id : 0;
-	uint32_t device = process->public.lanes.items[row->head.lane]->device;
-	occupancy_estimate(&part->activity, trace_find_device(&process->public, device), row_args(row));
+	uint32_t device = process->model.lanes.items[row->head.lane]->device;
+	occupancy_estimate(&part->activity, trace_find_device(&process->model, device), row_args(row));
 	join->sorted->has_activity = true;
 }
 

@@ -5,7 +5,8 @@
 /* Past these limits an event has no children, or shares the last side track. */
 enum {
 	MAX_OPEN = 4096, /* on a lane */
-	MAX_TRACKS = 4096,
+	FREE_ENDS = 8,
+	MAX_ENDS = 1 << 18,
 	MAX_HELD_BYTES = 16 << 20,
 };
 
@@ -25,17 +26,29 @@ void nest_done(struct nest *nest)
 	free(nest->spare.items);
 }
 
-static uint32_t find_track(struct lane_nest *lane, const struct trace_event *event)
+/* Whether a lane's list of ends may grow past `count`. Beyond a few each, all lanes share one allowance. */
+static bool may_grow(struct nest *nest, size_t count, size_t capacity)
+{
+	if (count < MAX(capacity, FREE_ENDS))
+		return true;
+	if (count >= MAX_OPEN || nest->ends > MAX_ENDS)
+		return false;
+	nest->ends += count;
+	return true;
+}
+
+static uint32_t find_track(struct nest *nest, struct lane_nest *lane, const struct trace_event *event)
 {
 	size_t track = 0;
-	while (track < lane->track_ends.count && lane->track_ends.items[track] > event->begin_ns &&
-	       track < MAX_TRACKS - 1)
+	while (track < lane->track_ends.count && lane->track_ends.items[track] > event->begin_ns)
 		track++;
+	if (!may_grow(nest, track, lane->track_ends.capacity))
+		track--;
 	*ARRAY_AT(&lane->track_ends, track) = event->end_ns;
 	return track + 1;
 }
 
-static inline void place(struct lane_nest *lane, struct trace_event *event, bool aside)
+static inline void place(struct nest *nest, struct lane_nest *lane, struct trace_event *event, bool aside)
 {
 	event->track = 0;
 	if (event->begin_ns == event->end_ns)
@@ -46,14 +59,14 @@ static inline void place(struct lane_nest *lane, struct trace_event *event, bool
 		depth--;
 	lane->nested_ends.count = depth;
 	if (aside || (depth && ends[depth - 1] < event->end_ns))
-		event->track = find_track(lane, event);
-	else if (depth < MAX_OPEN)
+		event->track = find_track(nest, lane, event);
+	else if (may_grow(nest, depth, lane->nested_ends.capacity))
 		*ARRAY_PUSH(&lane->nested_ends) = event->end_ns;
 }
 
 void nest_place(struct nest *nest, struct trace_event *event, bool aside)
 {
-	place(ARRAY_AT(&nest->lanes, event->lane->index), event, aside);
+	place(nest, ARRAY_AT(&nest->lanes, event->lane->index), event, aside);
 }
 
 struct open_event *nest_take(struct nest *nest)
@@ -147,7 +160,7 @@ int nest_visit(struct nest *nest, struct open_event *taken, bool aside)
 	int result = leave_ended(nest, lane, event->begin_ns + !clings);
 	if (result != 0)
 		return result;
-	place(lane, event, aside);
+	place(nest, lane, event, aside);
 	find_parent(lane, event);
 	bool lasts = event->type <= TRACE_EVENT_CALL;
 	bool stays = event->type == TRACE_EVENT_CALL ||

@@ -21,7 +21,7 @@ struct nest {
 	const struct trace_visitor *visitor;
 	ARRAY(struct lane_nest) lanes;
 	ARRAY(struct open_event *) all, spare;
-	size_t held_bytes;
+	size_t held_bytes, ends;
 };
 
 void nest_done(struct nest *nest);

@@ -45,23 +45,29 @@ static void losses_done(struct trace_losses *losses)
 
 static void process_free(struct reader_process *process)
 {
-	struct trace_process *public = &process->public;
-	for (size_t i = 0; i < public->lanes.count; i++) {
-		losses_done(&public->lanes.items[i]->losses);
-		free(public->lanes.items[i]->name);
-		free(public->lanes.items[i]);
+	struct trace_process *model = &process->model;
+	for (size_t i = 0; i < model->lanes.count; i++) {
+		losses_done(&model->lanes.items[i]->losses);
+		free(model->lanes.items[i]->name);
+		free(model->lanes.items[i]);
 	}
-	for (size_t i = 0; i < public->devices.count; i++)
-		free(public->devices.items[i].name);
+	for (size_t i = 0; i < model->devices.count; i++)
+		free(model->devices.items[i].name);
 	for (size_t i = 0; i < process->stored_lanes.count; i++)
 		merged_map_done(&process->stored_lanes.items[i].description);
-	losses_done(&public->losses);
+	losses_done(&model->losses);
 	merged_map_done(&process->description);
 	intern_done(&process->stored_lane_ids);
 	intern_done(&process->lane_keys);
-	void *parts[] = {public->host,         public->job,           public->role,
-	                 public->command,      public->devices.items, public->lanes.items,
-	                 process->names.items, process->blocks.items, process->stored_lanes.items};
+	void *parts[] = {model->host,
+	                 model->job,
+	                 model->role,
+	                 model->command,
+	                 model->devices.items,
+	                 model->lanes.items,
+	                 process->names.items,
+	                 process->blocks.items,
+	                 process->stored_lanes.items};
 	for (size_t i = 0; i < COUNT_OF(parts); i++)
 		free(parts[i]);
 	free(process);
@@ -77,9 +83,9 @@ static void file_free(struct reader_file *file)
 	free(file->clock.points.items);
 	if (!file->in_scratch)
 		fd_close(&file->fd);
-	free(file->public.path);
-	free(file->public.host);
-	free(file->public.name);
+	free(file->model.path);
+	free(file->model.host);
+	free(file->model.name);
 	free(file);
 }
 
@@ -145,7 +151,7 @@ static int move_to_scratch(struct trace_reader *reader, struct reader_file *file
 
 static int attach_input(struct trace_reader *reader, struct reader_file *file, int fd, struct error *err)
 {
-	const char *path = file->public.path;
+	const char *path = file->model.path;
 	struct stat status;
 	if (fstat(fd, &status) < 0)
 		return error_errno(err, errno, "cannot read %s", path);
@@ -172,8 +178,8 @@ static int add_input(struct trace *trace, int fd, const char *label, bool can_re
 {
 	struct reader_file *file = xcalloc(1, sizeof *file);
 	file->fd = -1;
-	file->public.path = xstrdup(label);
-	*ARRAY_PUSH(&trace->files) = &file->public;
+	file->model.path = xstrdup(label);
+	*ARRAY_PUSH(&trace->files) = &file->model;
 	int result = attach_input(trace->reader, file, fd, err);
 	if (result < 0)
 		return result;
@@ -262,7 +268,7 @@ static struct trace *finish(struct trace **opening)
 		      compare_processes);
 	for (size_t i = 0; i < trace->processes.count; i++) {
 		struct reader_process *process = (struct reader_process *)trace->processes.items[i];
-		process->public.index = i;
+		process->model.index = i;
 		process->bytes_before = trace->reader->event_bytes;
 		trace->reader->event_bytes += process->bytes;
 	}

@@ -21,10 +21,10 @@ static inline void *add_lasting(struct pairing *pairing, struct open_span span, 
                                 const char *text, struct trace_bytes args)
 {
 	const struct reader_process *process = pairing->process;
-	if (process->has_begin && span.begin_ns < process->public.begin_ns) {
-		if (end_ns <= process->public.begin_ns)
+	if (process->has_begin && span.begin_ns < process->model.begin_ns) {
+		if (end_ns <= process->model.begin_ns)
 			return NULL;
-		span.begin_ns = process->public.begin_ns;
+		span.begin_ns = process->model.begin_ns;
 		span.head.state = MAX(span.head.state, TRACE_CUT);
 	}
 	end_ns = MAX(end_ns, span.begin_ns);
@@ -50,7 +50,7 @@ static void close_all(struct pairing *pairing, enum trace_span_state state)
 {
 	const struct reader_process *process = pairing->process;
 	int64_t end_ns =
-		process->has_end ? process->public.end_ns : MAX(process->public.end_ns, pairing->last_ns);
+		process->has_end ? process->model.end_ns : MAX(process->model.end_ns, pairing->last_ns);
 	for (size_t i = 0; i < pairing->open.count; i++) {
 		open_spans *open = &pairing->open.items[i];
 		for (size_t j = 0; j < open->count; j++) {
@@ -144,7 +144,7 @@ static void add_step(struct pairing *pairing, const struct trace_record *record)
 	/* A step that ends inside a span of its own gives way to it. One that the window cuts ends with them.
 	 */
 	const open_spans *open = pairing->lane_open;
-	bool ends_early = step.head.state == TRACE_WHOLE || end_ns < pairing->process->public.end_ns;
+	bool ends_early = step.head.state == TRACE_WHOLE || end_ns < pairing->process->model.end_ns;
 	for (size_t i = open->count; ends_early && i-- > 0 && open->items[i].begin_ns > step.begin_ns;)
 		step.head.aside |= hold_on_lane(&open->items[i]) > 0 && open->items[i].begin_ns < end_ns;
 	struct step_part *part = add_lasting(pairing, step, end_ns, "", record_args(record));
@@ -249,13 +249,13 @@ static int add_blocks(struct pairing *pairing, struct error *err)
 	const struct reader_process *process = pairing->process;
 	struct reader_file *file = process->file;
 	bool reopen = file->fd < 0;
-	if (reopen && (file->fd = open(file->public.path, O_RDONLY | O_CLOEXEC)) < 0)
-		return error_errno(err, errno, "cannot open %s", file->public.path);
+	if (reopen && (file->fd = open(file->model.path, O_RDONLY | O_CLOEXEC)) < 0)
+		return error_errno(err, errno, "cannot open %s", file->model.path);
 	int result = 0;
 	for (size_t i = 0; i < process->blocks.count && result == 0; i++) {
 		result = add_block(pairing, process->blocks.items[i], err);
 		if (result < 0)
-			error_wrap(err, result, "cannot read %s", file->public.path);
+			error_wrap(err, result, "cannot read %s", file->model.path);
 		else
 			result = reader_report(pairing->reader, process,
 			                       READER_SORTED_SHARE * (double)i /
@@ -280,13 +280,13 @@ int reader_sort_process(struct trace_reader *reader, struct reader_process *proc
 	};
 	int result = add_blocks(&pairing, err);
 	demangler_rest(reader->demangler);
-	struct trace_process *public = &process->public;
-	close_all(&pairing, public->state == TRACE_PROCESS_RUNNING ? TRACE_CUT : TRACE_UNFINISHED);
+	struct trace_process *model = &process->model;
+	close_all(&pairing, model->state == TRACE_PROCESS_RUNNING ? TRACE_CUT : TRACE_UNFINISHED);
 	free(pairing.open.items);
 	if (!process->has_begin)
-	public->begin_ns = MIN(public->begin_ns, pairing.first_ns);
+		model->begin_ns = MIN(model->begin_ns, pairing.first_ns);
 	if (!process->has_end)
-	public->end_ns = MAX(public->end_ns, pairing.last_ns);
+		model->end_ns = MAX(model->end_ns, pairing.last_ns);
 
 	reader->sorted =
 		(struct sorted_process){.process = process, .rows = pairing.rows, .last_id = pairing.last_id};

@@ -30,7 +30,7 @@ void reader_warn(struct trace_reader *reader, const struct reader_file *file, co
 	va_start(args, format);
 	vsnprintf(message.text, sizeof message.text, format, args);
 	va_end(args);
-	AUTO_FREE char *text = xasprintf("%s: %s", file->public.path, message.text);
+	AUTO_FREE char *text = xasprintf("%s: %s", file->model.path, message.text);
 	struct trace *trace = reader->trace;
 	if (trace->warnings.count == MAX_WARNINGS)
 		return;
@@ -115,12 +115,12 @@ static struct trace_lane *find_lane(struct trace_reader *reader, struct reader_p
 {
 	uint64_t key[] = {class, number};
 	fresh.index = intern(&process->lane_keys, key, sizeof key);
-	if (fresh.index == process->public.lanes.count) {
+	if (fresh.index == process->model.lanes.count) {
 		fresh.name = xstrdup("");
-		*ARRAY_PUSH(&process->public.lanes) = xmemdup(&fresh, sizeof fresh);
+		*ARRAY_PUSH(&process->model.lanes) = xmemdup(&fresh, sizeof fresh);
 		reader->held_bytes += LANE_BYTES;
 	}
-	return process->public.lanes.items[fresh.index];
+	return process->model.lanes.items[fresh.index];
 }
 
 struct trace_lane *reader_thread(struct trace_reader *reader, struct reader_process *process, int64_t tid)

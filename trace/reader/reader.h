@@ -28,7 +28,7 @@ struct stored_lane {
 };
 
 struct reader_file {
-	struct trace_file public;
+	struct trace_file model;
 	int fd;          /* -1 while it is closed to save descriptors */
 	bool in_scratch; /* `fd` is the reader's scratch file */
 	bool has_end_block;
@@ -40,7 +40,7 @@ struct reader_file {
 };
 
 struct reader_process {
-	struct trace_process public;
+	struct trace_process model;
 	struct reader_file *file;
 	struct merged_map description;
 	bool in_cycles, trimmed;

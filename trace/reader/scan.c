@@ -182,9 +182,9 @@ static struct reader_process *find_process(struct trace_reader *reader, struct r
 	if (!*slot) {
 		*slot = xcalloc(1, sizeof **slot);
 		(*slot)->file = file;
-		(*slot)->public.file = &file->public;
-		(*slot)->public.index = reader->trace->processes.count;
-		*ARRAY_PUSH(&reader->trace->processes) = &(*slot)->public;
+		(*slot)->model.file = &file->model;
+		(*slot)->model.index = reader->trace->processes.count;
+		*ARRAY_PUSH(&reader->trace->processes) = &(*slot)->model;
 		reader->held_bytes += PROCESS_BYTES;
 	}
 	return *slot;
@@ -257,7 +257,7 @@ int reader_scan(struct trace_reader *reader, struct reader_file *file, struct er
 	}
 	if (result != -ENODATA)
 		return result;
-	file->public.cut = true;
+	file->model.cut = true;
 	reader_warn(reader, file,
 	            "the file is cut short, so its last events are missing; it was read up to its last whole "
 	            "block, at byte %" PRIu64,

@@ -175,9 +175,9 @@ int reader_walk_sorted(struct trace_reader *reader, const struct trace_visitor *
 	const struct sorted_process *sorted = &reader->sorted;
 	struct walk walk = {
 		.reader = reader,
-		.process = &sorted->process->public,
+		.process = &sorted->process->model,
 		.visitor = visitor,
-		.id_base = (uint64_t)sorted->process->public.index << TRACE_LOCAL_ID_BITS,
+		.id_base = (uint64_t)sorted->process->model.index << TRACE_LOCAL_ID_BITS,
 		.nest.visitor = visitor,
 		.step_end_ns = INT64_MIN,
 	};
@@ -223,10 +223,10 @@ static int walk_process(struct trace_reader *reader, struct reader_process *proc
 		share = STREAMS_SORTED_SHARE;
 	}
 	if (result == 0 && visitor->process_begin)
-		result = visitor->process_begin(visitor->context, &process->public);
+		result = visitor->process_begin(visitor->context, &process->model);
 	result = result ?: reader_walk_sorted(reader, visitor, share, 1, err);
 	if (result == 0 && visitor->process_end)
-		result = visitor->process_end(visitor->context, &process->public);
+		result = visitor->process_end(visitor->context, &process->model);
 	return result ?: reader_report(reader, process, 1);
 }
 

@@ -201,6 +201,26 @@ TEST(spans_that_never_end_are_all_kept_and_named_in_a_warning)
 	assert_non_null(strstr(trace->warnings.items[0], "too many spans were open"));
 }
 
+static int note_track(void *highest, const struct trace_event *event)
+{
+	*(uint32_t *)highest = MAX(*(uint32_t *)highest, event->track);
+	return 0;
+}
+
+TEST(side_tracks_are_reused_and_limited)
+{
+	const int cases[][2] = {{10, 9}, {5000, 4096}}; /* spans at once, tracks */
+	for (size_t i = 0; i < COUNT_OF(cases); i++) {
+		START_SCRIPT("running", INT32_MAX);
+		for (int at = 100; at < 5200; at++)
+			SPAN(s, USER, "task", at, at + cases[i][0]);
+		AUTO_TRACE struct trace *trace = script_open(s);
+		uint32_t highest = 0;
+		walk_with(trace, TRACE_BY_TIME, note_track, &highest);
+		assert_int_equal(highest, cases[i][1]);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -211,6 +231,7 @@ int main(void)
 		cmocka_unit_test(cycles_follow_the_clock_points_and_ignore_a_step_of_the_wall_clock),
 		cmocka_unit_test(more_events_and_names_than_fit_in_memory_keep_their_order_text_and_parents),
 		cmocka_unit_test(spans_that_never_end_are_all_kept_and_named_in_a_warning),
+		cmocka_unit_test(side_tracks_are_reused_and_limited),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }
