@@ -1,6 +1,7 @@
 #include "export.h"
 
 #include <errno.h>
+#include <sys/stat.h>
 
 #include "export_output.h"
 
@@ -24,10 +25,42 @@ const struct export_format *export_find_format(const char *name, struct error *e
 	return NULL;
 }
 
+static size_t bytes_before_gz(const char *name)
+{
+	size_t bytes = strlen(name);
+	return export_is_gzip(name) ? bytes - strlen(".gz") : bytes;
+}
+
+const struct export_format *export_format_of_path(const char *path)
+{
+	size_t path_bytes = bytes_before_gz(path);
+	for (const struct export_format *const *format = export_formats; *format; format++) {
+		size_t bytes = bytes_before_gz((*format)->suffix);
+		if (bytes && bytes <= path_bytes &&
+		    memcmp(path + path_bytes - bytes, (*format)->suffix, bytes) == 0)
+			return *format;
+	}
+	return export_formats[0];
+}
+
+static bool is_input(const struct trace *trace, const char *path)
+{
+	struct stat output, input;
+	if (stat(path, &output) < 0 || !S_ISREG(output.st_mode))
+		return false;
+	for (size_t i = 0; i < trace->files.count; i++)
+		if (stat(trace->files.items[i]->path, &input) == 0 && input.st_dev == output.st_dev &&
+		    input.st_ino == output.st_ino)
+			return true;
+	return false;
+}
+
 int export_trace(struct trace *trace, const char *path, const struct export_options *options,
                  struct error *err)
 {
 	const struct export_format *format = options->format ?: export_formats[0];
+	if (is_input(trace, path))
+		return error_set(err, EINVAL, "%s is also an input; choose another name", path);
 	struct export_output output;
 	/* This stands if the progress callback ends the export. */
 	error_set(err, ECANCELED, "the export was stopped");

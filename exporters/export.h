@@ -18,6 +18,9 @@ extern const struct export_format *const export_formats[];
 /* NULL for an unknown name, with a message that lists the known ones. */
 const struct export_format *export_find_format(const char *name, struct error *err);
 
+/* The first format whose suffix the path has, with or without ".gz"; or else the default. */
+const struct export_format *export_format_of_path(const char *path);
+
 struct export_options {
 	const struct export_format *format; /* NULL for the default */
 	/* Called many times a second with the share that is done, from 0 to 1. A negative result abandons the
@@ -27,6 +30,6 @@ struct export_options {
 };
 
 /* Writes the trace to `path`: standard output for "-", and gzip if it ends in ".gz". A file gets its name
- * only once it is whole, so a failure leaves what was there. */
+ * only once it is whole, so a failure leaves what was there. An input is never replaced. */
 int export_trace(struct trace *trace, const char *path, const struct export_options *options,
                  struct error *err);

@@ -58,6 +58,12 @@ static int open_path(struct export_output *output, const char *path)
 	return open_temporary(output, exists ? status.st_mode & 0777 : 0666);
 }
 
+bool export_is_gzip(const char *path)
+{
+	const char *dot = strrchr(path, '.');
+	return dot && strcmp(dot, ".gz") == 0;
+}
+
 int export_output_open(struct export_output *output, const char *path, struct error *err)
 {
 	*output = (struct export_output){.label = "standard output", .fd = STDOUT_FILENO};
@@ -65,10 +71,9 @@ int export_output_open(struct export_output *output, const char *path, struct er
 		return 0;
 	output->label = path;
 	output->owns_fd = true;
-	size_t bytes = strlen(path);
-	if (bytes > 3 && strcmp(path + bytes - 3, ".gz") == 0)
+	if (export_is_gzip(path))
 		output->gzip = gzip_new();
-	output->fd = bytes ? open_path(output, path) : -EINVAL;
+	output->fd = *path ? open_path(output, path) : -EINVAL;
 	return output->fd < 0 ? export_output_failed(output, -output->fd, err) : 0;
 }
 

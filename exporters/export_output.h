@@ -17,6 +17,8 @@ struct export_output {
 	struct buffer compressed;
 };
 
+bool export_is_gzip(const char *path);
+
 /* `path` is as for export_trace(), and must outlive the output. Call export_output_done() whatever the
  * result. */
 int export_output_open(struct export_output *output, const char *path, struct error *err);

@@ -1,32 +1,82 @@
 /* profctl export: converts traces to another format. */
 #include "export.h"
 
+#include <errno.h>
+#include <signal.h>
+
 #include "cli.h"
 #include "input.h"
+#include "log.h"
 #include "progress.h"
+
+static volatile sig_atomic_t ending_signal;
+
+static void note_signal(int number)
+{
+	ending_signal = number;
+}
+
+/* The first signal lets the export remove its temporary file. A second ends it at once. */
+static void defer_signals(void)
+{
+	const int numbers[] = {SIGINT, SIGTERM, SIGHUP};
+	struct sigaction action = {.sa_handler = note_signal, .sa_flags = SA_RESETHAND}, before;
+	for (size_t i = 0; i < COUNT_OF(numbers); i++)
+		if (sigaction(numbers[i], NULL, &before) == 0 && before.sa_handler != SIG_IGN)
+			sigaction(numbers[i], &action, NULL);
+}
+
+static int report(void *progress, double fraction)
+{
+	return ending_signal ? -ECANCELED : progress_show(progress, fraction);
+}
 
 static int run(const struct invocation *call)
 {
 	struct error err;
 	const char *output = cli_value(call, "output"), *format = cli_value(call, "format");
-	struct progress progress = {.label = "Exporting"};
-	struct export_options options = {.progress = progress_show, .context = &progress};
 	if (!call->operand_count || !output)
 		return cli_usage(call, "name a trace, and where to write with -o");
-	if (format && !(options.format = export_find_format(format, &err)))
+	struct progress progress = {.label = "Exporting"};
+	struct export_options options = {
+		.format = format ? export_find_format(format, &err) : export_format_of_path(output),
+		.progress = report,
+		.context = &progress,
+	};
+	if (!options.format)
 		return cli_usage(call, "%s", err.text);
 
 	AUTO_TRACE struct trace *trace = NULL;
-	int result = input_open(call->operands, call->operand_count, &trace, &err);
-	if (result == 0)
-		result = export_trace(trace, output, &options, &err);
+	if (input_open(call->operands, call->operand_count, &trace, &err) < 0)
+		return cli_fail(&err);
+	if (strcmp(output, "-") != 0)
+		defer_signals();
+	size_t shown = trace->warnings.count;
+	int result = export_trace(trace, output, &options, &err);
 	progress_done(&progress);
+	if (ending_signal)
+		raise(ending_signal);
+	for (; shown < trace->warnings.count; shown++)
+		log_warning("%s", trace->warnings.items[shown]);
 	return result < 0 ? cli_fail(&err) : EXIT_SUCCESS;
+}
+
+static char details[2048];
+
+__attribute__((constructor)) static void describe_formats(void)
+{
+	AUTO_BUFFER struct buffer text = {0};
+	buffer_add_text(
+		&text,
+		"A TRACE is a .profd file, Chrome JSON, a folder of either, or - for standard input.\n\nFormats:");
+	for (const struct export_format *const *format = export_formats; *format; format++)
+		buffer_printf(&text, "\n  %-12s %s", (*format)->name, (*format)->summary);
+	memcpy(details, text.data, MIN(text.size, sizeof details - 1));
 }
 
 static const struct cli_option options[] = {
 	{"output", 'o', "PATH", "the file to write; gzip if it ends in .gz, and - for standard output"},
-	{"format", 'f', "NAME", "chrome unless given"},
+	{"format", 'f', "NAME", "by default the one that PATH's suffix names, or else chrome"},
 	{0},
 };
 
@@ -34,6 +84,7 @@ const struct verb export_verb = {
 	.name = "export",
 	.operands = "TRACE...",
 	.summary = "Convert traces to another format",
+	.details = details,
 	.options = {options},
 	.run = run,
 };

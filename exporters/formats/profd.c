@@ -1,5 +1,6 @@
 /* Writes whatever can be read as one .profd file: each event in one record, in Unix time. */
 #include <errno.h>
+#include <unistd.h>
 
 #include "export.h"
 #include "export_output.h"
@@ -156,6 +157,8 @@ static int write_profd(struct trace *trace, struct export_output *output, struct
 		return error_set(err, EINVAL,
 		                 "a .profd file is compressed already; leave .gz off the name %s",
 		                 output->label);
+	if (isatty(output->fd))
+		return error_set(err, EINVAL, "a .profd file is not for a terminal; name a file with -o");
 	int copied = trace_copy_whole_file(trace, output->fd);
 	if (copied != 0)
 		return copied < 0 ? export_output_failed(output, -copied, err) : 0;
