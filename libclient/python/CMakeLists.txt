@@ -1,0 +1,59 @@
+# Lays out lib/profd/boot and lib/profd/python/profd, with which `profctl run` attaches any Python. The wheel holds
+# the same folders and both programs, and the package once more for site-packages.
+if(SKBUILD)
+  find_package(Python 3.9 REQUIRED COMPONENTS Interpreter Development.Module)
+else()
+  find_package(Python 3.9 QUIET COMPONENTS Interpreter Development.Module)
+endif()
+if(NOT Python_Development.Module_FOUND)
+  message(STATUS "Left out Python and PyTorch support: it needs the headers of Python 3.9 or later (python3-dev)")
+  return()
+endif()
+
+set(root ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/profd)
+set(package ${root}/python/profd)
+
+file(GLOB sources CONFIGURE_DEPENDS native/*.c)
+add_library(python_native MODULE ${sources})
+target_include_directories(python_native PRIVATE adapter)
+target_link_libraries(python_native PRIVATE client Python::Module Threads::Threads ${CMAKE_DL_LIBS})
+set_target_properties(python_native PROPERTIES
+  PREFIX "" OUTPUT_NAME _native SUFFIX .abi3.so LIBRARY_OUTPUT_DIRECTORY ${package}
+  BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "$ORIGIN;$ORIGIN/../../..")
+
+# Copies the files under `from` that match the remaining arguments, and adds them to `copies`.
+function(profd_copy_files from to)
+  list(TRANSFORM ARGN PREPEND ${from}/)
+  file(GLOB_RECURSE files CONFIGURE_DEPENDS RELATIVE ${from} ${ARGN})
+  foreach(file IN LISTS files)
+    add_custom_command(OUTPUT ${to}/${file} DEPENDS ${from}/${file} COMMENT "" VERBATIM
+      COMMAND ${CMAKE_COMMAND} -E copy ${from}/${file} ${to}/${file})
+    list(APPEND copies ${to}/${file})
+  endforeach()
+  set(copies ${copies} PARENT_SCOPE)
+endfunction()
+
+set(copies)
+profd_copy_files(${CMAKE_CURRENT_SOURCE_DIR}/boot ${root}/boot *.py)
+profd_copy_files(${CMAKE_CURRENT_SOURCE_DIR}/profd ${package} *.py *.pyi py.typed)
+profd_copy_files(${CMAKE_CURRENT_SOURCE_DIR}/adapter ${package}/_torch/adapter *.cpp *.h)
+profd_copy_files(${PROJECT_SOURCE_DIR}/libclient/include ${package}/_torch/adapter profd.h)
+add_custom_target(python ALL DEPENDS ${copies})
+add_dependencies(python python_native)
+
+install(DIRECTORY ${root}/boot ${root}/python DESTINATION lib/profd USE_SOURCE_PERMISSIONS PATTERN __pycache__ EXCLUDE)
+if(SKBUILD)
+  set(wheel COMPONENT python USE_SOURCE_PERMISSIONS PATTERN __pycache__ EXCLUDE)
+  install(DIRECTORY ${root}/boot ${root}/python DESTINATION ${SKBUILD_DATA_DIR}/lib/profd ${wheel})
+  install(DIRECTORY ${package} DESTINATION . ${wheel})
+  install(FILES boot/profd.pth DESTINATION . COMPONENT python)
+  install(PROGRAMS $<TARGET_FILE:profd> $<TARGET_FILE:profctl> DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT python)
+  # A wheel holds no symbolic links, so the library goes in under the name that programs ask for.
+  foreach(folder profd ${SKBUILD_DATA_DIR}/lib)
+    install(PROGRAMS $<TARGET_FILE:client> DESTINATION ${folder} RENAME $<TARGET_SONAME_FILE_NAME:client>
+      COMPONENT python)
+    if(TARGET cuda_module)
+      install(TARGETS cuda_module DESTINATION ${folder} COMPONENT python)
+    endif()
+  endforeach()
+endif()

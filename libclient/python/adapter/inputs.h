@@ -1,0 +1,89 @@
+/* Describes an operator's inputs with the keys and spellings of torch.profiler. */
+#pragma once
+
+#include <sstream>
+
+#include <ATen/core/ivalue.h>
+
+#include "packer.h"
+
+namespace inputs
+{
+
+/* torch.profiler describes no longer list. */
+constexpr size_t max_list_length = 30;
+
+inline bool is_scalar_list(const c10::IValue &input)
+{
+	if (!input.isList())
+		return false;
+	auto items = input.toListRef();
+	return items.size() <= max_list_length && (items.empty() || items[0].isScalar());
+}
+
+/* Nested and symbolic tensors have no sizes, and throw if asked. */
+inline const c10::TensorImpl *described_tensor(const c10::IValue &input)
+{
+	if (!input.isTensor())
+		return nullptr;
+	const c10::TensorImpl *tensor = input.unsafeToTensorImpl();
+	return tensor == c10::UndefinedTensorImpl::singleton() || tensor->is_nested() ? nullptr : tensor;
+}
+
+inline void pack_sizes(packer *out, const c10::TensorImpl *tensor)
+{
+	auto sizes = tensor && !tensor->has_symbolic_sizes_strides() ? tensor->sizes() : c10::IntArrayRef();
+	packer_array(out, sizes.size());
+	for (int64_t size : sizes)
+		packer_int(out, size);
+}
+
+inline void pack_dims(packer *out, const c10::IValue &input)
+{
+	if (!input.isList() || !input.isTensorList() || input.toListRef().size() > max_list_length)
+		return pack_sizes(out, described_tensor(input));
+	packer_array(out, input.toListRef().size());
+	for (const c10::IValue &item : input.toListRef())
+		pack_sizes(out, described_tensor(item));
+}
+
+inline void pack_type(packer *out, const c10::IValue &input)
+{
+	std::string_view type = "";
+	if (const c10::TensorImpl *tensor = described_tensor(input))
+		type = {tensor->dtype().name().data(), tensor->dtype().name().size()};
+	else if (input.isScalar())
+		type = "Scalar";
+	else if (input.isList())
+		type = input.isTensorList() ? "TensorList" : is_scalar_list(input) ? "ScalarList" : "";
+	packer_text(out, type.data(), type.size());
+}
+
+inline void append_scalar(std::string &text, const c10::IValue &input)
+{
+	if (input.isInt()) {
+		text += std::to_string(input.toInt());
+	} else if (input.isBool()) {
+		text += input.toBool() ? "True" : "False";
+	} else {
+		std::ostringstream stream;
+		stream << input;
+		text += stream.str();
+	}
+}
+
+inline void pack_concrete(packer *out, const c10::IValue &input)
+{
+	std::string text;
+	if (input.isScalar()) {
+		append_scalar(text, input);
+	} else if (is_scalar_list(input) && !input.isTensorList()) {
+		text = "[";
+		for (const c10::IValue &item : input.toListRef())
+			append_scalar(text += text.size() > 1 ? ", " : "", item);
+		text += "]";
+	}
+	packer_text(out, text.data(), text.size());
+}
+
+} // namespace inputs

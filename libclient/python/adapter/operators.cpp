@@ -1,0 +1,223 @@
+/* Records PyTorch's operators and record_function ranges, on all threads, through a global RecordFunction
+ * callback that is installed only while a capture wants it. */
+#include <ATen/record_function.h>
+
+#include "adapter.h"
+#include "inputs.h"
+
+namespace
+{
+
+constexpr uint32_t input_sources = PROFD_SOURCE_SHAPES | PROFD_SOURCE_FLOPS;
+
+/* PyTorch deletes a context after each operator. A few per thread are kept, so that none is allocated. */
+struct open_span final : at::ObserverContext {
+	profd_span_t token;
+
+	explicit open_span(profd_span_t span) : token(span)
+	{
+	}
+
+	struct spares {
+		void *blocks[32];
+		size_t count;
+		size_t room; /* 0 before the thread's first operator and after its end */
+	};
+	static inline thread_local spares spare;
+
+	struct thread_end {
+		~thread_end()
+		{
+			while (spare.count)
+				::operator delete(spare.blocks[--spare.count]);
+			spare.room = 0;
+		}
+	};
+
+	static void *operator new(size_t bytes)
+	{
+		if (spare.count)
+			return spare.blocks[--spare.count];
+		static thread_local thread_end cleanup = (spare.room = std::size(spare.blocks), thread_end());
+		return ::operator new(bytes);
+	}
+
+	static void operator delete(void *block)
+	{
+		if (spare.count < spare.room)
+			spare.blocks[spare.count++] = block;
+		else
+			::operator delete(block);
+	}
+};
+
+class arguments
+{
+public:
+	void add(const char *key, int64_t value, uint32_t source = 0)
+	{
+		next(key, PROFD_ARG_INT, source).value.integer = value;
+	}
+
+	void add(const char *key, const char *text)
+	{
+		next(key, PROFD_ARG_TEXT, 0).value.data = text;
+	}
+
+	template <void pack(packer *, const c10::IValue &)>
+	void add_each(const char *key, c10::ArrayRef<const c10::IValue> values, uint32_t source)
+	{
+		packer out = {storage + used, std::end(storage), false};
+		packer_array(&out, values.size());
+		for (const c10::IValue &value : values)
+			pack(&out, value);
+		if (out.overflowed)
+			return;
+		profd_arg &argument = next(key, PROFD_ARG_PACKED, source);
+		argument.value.data = storage + used;
+		argument.count = out.next - (storage + used);
+		used += argument.count;
+	}
+
+	profd_span_t begin(profd_event &event) const
+	{
+		event.args = list;
+		event.arg_count = count;
+		return profd_span_begin(&event);
+	}
+
+private:
+	profd_arg &next(const char *key, uint32_t type, uint32_t source)
+	{
+		return list[count++] = {key, type, source, 0, {0}};
+	}
+
+	profd_arg list[16];
+	unsigned char storage[3584];
+	size_t count = 0, used = 0;
+};
+
+profd_kind range_kind(std::string_view name)
+{
+	static constexpr std::pair<std::string_view, profd_kind> prefixes[] = {
+		{"enumerate(DataLoader)#", PROFD_KIND_LOADING},
+		{"Optimizer.step#", PROFD_KIND_OPTIMIZER},
+		{"Optimizer.zero_grad#", PROFD_KIND_OPTIMIZER},
+		{"DistributedDataParallel.forward", PROFD_KIND_FORWARD},
+		{"gloo:", PROFD_KIND_COMMUNICATION},
+		{"nccl:", PROFD_KIND_COMMUNICATION},
+		{"xccl:", PROFD_KIND_COMMUNICATION},
+		{"ucc:", PROFD_KIND_COMMUNICATION},
+		{"mpi:", PROFD_KIND_COMMUNICATION},
+	};
+	for (const auto &[prefix, kind] : prefixes)
+		if (name.substr(0, prefix.size()) == prefix)
+			return kind;
+	return PROFD_KIND_USER;
+}
+
+void add_collective(arguments &out)
+{
+	auto *call = dynamic_cast<collective *>(c10::ThreadLocalDebugInfo::get(collective::slot()));
+	if (!call)
+		return;
+	out.add("Collective name", call->name);
+	out.add("Process Group Name", call->group.c_str());
+	out.add("Group size", call->group_size);
+	/* Relaxed is enough: only the numbers are shared. */
+	if (call->next_sequence.load(std::memory_order_relaxed) >= 0)
+		out.add("Seq", call->next_sequence.fetch_add(1, std::memory_order_relaxed));
+	if (call->peer_key)
+		out.add(call->peer_key, call->peer);
+	if (call->dtype.empty())
+		return;
+	out.add("In msg nelems", call->in_elements);
+	out.add("Out msg nelems", call->out_elements);
+	out.add("dtype", call->dtype.c_str());
+	out.add("Bytes", call->bytes);
+}
+
+void add_inputs(arguments &out, c10::ArrayRef<const c10::IValue> values)
+{
+	out.add_each<inputs::pack_dims>("Input Dims", values, PROFD_SOURCE_SHAPES);
+	out.add_each<inputs::pack_type>("Input type", values, PROFD_SOURCE_SHAPES);
+	if (profd_recording(PROFD_SOURCE_FLOPS))
+		out.add_each<inputs::pack_concrete>("Concrete Inputs", values, PROFD_SOURCE_FLOPS);
+}
+
+__attribute__((noinline)) profd_span_t begin_with_arguments(const at::RecordFunction &function,
+                                                            profd_event &event)
+{
+	arguments out;
+	if (event.kind == PROFD_KIND_COMMUNICATION)
+		add_collective(out);
+	if (profd_recording(PROFD_SOURCE_LINKS) && function.seqNr() >= 0) {
+		out.add("Sequence number", function.seqNr(), PROFD_SOURCE_LINKS);
+		out.add("Fwd thread id", (int64_t)function.forwardThreadId(), PROFD_SOURCE_LINKS);
+	}
+	try {
+		if (profd_recording(input_sources) && !function.inputs().empty())
+			add_inputs(out, function.inputs());
+	} catch (const std::exception
+	                 &) { // NOLINT(bugprone-empty-catch): a tensor subclass may refuse its sizes
+	}
+	return out.begin(event);
+}
+
+std::unique_ptr<at::ObserverContext> on_begin(const at::RecordFunction &function)
+{
+	profd_event event = {sizeof event, 0, function.name(), 0, PROFD_KIND_OPERATOR, 0, nullptr, 0};
+	if (function.scope() == at::RecordScope::USER_SCOPE)
+		event.kind = range_kind(event.text);
+	bool plain = event.kind != PROFD_KIND_COMMUNICATION &&
+	             !profd_recording(input_sources | PROFD_SOURCE_LINKS);
+	profd_span_t token = plain ? profd_span_begin(&event) : begin_with_arguments(function, event);
+	return std::unique_ptr<at::ObserverContext>(token ? new open_span(token) : nullptr);
+}
+
+void on_end(const at::RecordFunction &, at::ObserverContext *context)
+{
+	if (context)
+		profd_span_end(static_cast<open_span *>(context)->token);
+}
+
+void toggle(void *, uint32_t sources)
+{
+	static uint32_t installed;
+	static at::CallbackHandle handle;
+	bool operators = sources & PROFD_SOURCE_OPERATORS;
+	uint32_t wanted = sources & (operators ? PROFD_SOURCE_OPERATORS | input_sources : PROFD_SOURCE_SPANS);
+	if (wanted == installed)
+		return;
+	if (installed)
+		at::removeCallback(handle);
+	installed = wanted;
+	if (!wanted)
+		return;
+	at::RecordFunctionCallback callback(on_begin, on_end);
+	callback.needsInputs(wanted & input_sources);
+	if (!operators)
+		callback.scopes({at::RecordScope::USER_SCOPE});
+	handle = at::addGlobalCallback(callback);
+}
+
+void prepare(void *, uint32_t sources)
+{
+	if (sources & PROFD_SOURCE_SPANS && profd_torch_watch_collectives)
+		profd_torch_watch_collectives();
+	if (sources & PROFD_SOURCE_MEMORY)
+		watch_cpu_memory();
+	if (sources & PROFD_SOURCE_MEMORY && profd_torch_watch_cuda_memory)
+		profd_torch_watch_cuda_memory();
+}
+
+} // namespace
+
+ADAPTER_EXPORT int profd_torch_start()
+{
+	/* Makes PyTorch's list of callbacks now, so that at exit libprofd stops toggling before the list is
+	 * gone. */
+	(void)at::hasGlobalCallbacks();
+	profd_collector collector = {sizeof collector, 0, nullptr, prepare, toggle, nullptr, nullptr};
+	return profd_add_collector(&collector);
+}

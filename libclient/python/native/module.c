@@ -1,0 +1,169 @@
+/* The extension module profd._native: attaching, metadata and counters, and the other files' functions. */
+#include "native.h"
+
+#include <dlfcn.h>
+
+bool attach_tried;
+
+void attach_first(void)
+{
+	attach_tried = true;
+	AUTO_OBJECT PyObject *module = PyImport_ImportModule("profd._attach");
+	AUTO_OBJECT PyObject *result = module ? PyObject_CallMethod(module, "attach_or_report", NULL) : NULL;
+	if (!result)
+		PyErr_WriteUnraisable(module);
+}
+
+static PyObject *result_of(int result)
+{
+	if (result == 0)
+		Py_RETURN_NONE;
+	errno = -result;
+	return PyErr_SetFromErrno(PyExc_OSError);
+}
+
+/* Keeps the GIL while profd_init() waits for a capture, so that no other thread's first span is lost. */
+static PyObject *attach_process(PyObject *Py_UNUSED(module), PyObject *describe_threads)
+{
+	attach_tried = true;
+	hang_start(describe_threads);
+	int result = profd_init(NULL);
+	return result_of(result < 0 ? result : switches_start());
+}
+
+static PyObject *attach_child(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
+{
+	steps_after_fork();
+	phases_after_fork();
+	hang_after_fork();
+	profd_set_metadata_text("role", NULL);
+	profd_init(NULL);
+	switches_after_fork();
+	Py_RETURN_NONE;
+}
+
+static PyObject *detach(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
+{
+	profd_shutdown();
+	Py_RETURN_NONE;
+}
+
+static PyObject *library_path(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
+{
+	Dl_info library;
+	if (!dladdr((void *)profd_init, &library))
+		return result_of(-ENOENT);
+	return PyUnicode_DecodeFSDefault(library.dli_fname);
+}
+
+static PyObject *recording(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
+{
+	attach_once();
+	return PyBool_FromLong(profd_recording(PROFD_SOURCE_SPANS));
+}
+
+static PyObject *counter(PyObject *Py_UNUSED(module), PyObject *values)
+{
+	PyObject *name;
+	double value;
+	if (!PyArg_ParseTuple(values, "Ud:counter", &name, &value))
+		return NULL;
+	attach_once();
+	if (profd_recording(PROFD_SOURCE_SPANS))
+		profd_counter(label_handle(name), value);
+	Py_RETURN_NONE;
+}
+
+static PyObject *trigger(PyObject *Py_UNUSED(module), PyObject *values)
+{
+	PyObject *reason;
+	if (!PyArg_ParseTuple(values, "U:trigger", &reason))
+		return NULL;
+	attach_once();
+	AUTO_OBJECT PyObject *bytes = text_encode(reason);
+	if (!bytes)
+		return NULL;
+	profd_trigger(PyBytes_AsString(bytes));
+	Py_RETURN_NONE;
+}
+
+static PyObject *set_metadata(PyObject *Py_UNUSED(module), PyObject *values)
+{
+	const char *key;
+	PyObject *value;
+	if (!PyArg_ParseTuple(values, "sO:set_metadata", &key, &value))
+		return NULL;
+	attach_once();
+	int result = metadata_set(key, value);
+	if (result == -ENOSPC)
+		return PyErr_Format(
+			PyExc_ValueError,
+			"no room for the metadata '%s': a process has 32 KiB in all, so store less", key);
+	return result_of(result);
+}
+
+/* Unlike set_metadata(), this neither attaches nor fails. */
+static PyObject *note(PyObject *Py_UNUSED(module), PyObject *values)
+{
+	const char *topic;
+	PyObject *text;
+	if (!PyArg_ParseTuple(values, "sO:note", &topic, &text))
+		return NULL;
+	char key[64];
+	snprintf(key, sizeof key, "note.%s", topic);
+	metadata_set(key, text);
+	Py_RETURN_NONE;
+}
+
+static PyObject *set_rank(PyObject *Py_UNUSED(module), PyObject *values)
+{
+	int rank, world_size;
+	if (!PyArg_ParseTuple(values, "ii:set_rank", &rank, &world_size))
+		return NULL;
+	if (rank < 0 || rank >= world_size)
+		return PyErr_Format(PyExc_ValueError, "rank %d is outside a world of size %d", rank,
+		                    world_size);
+	attach_once();
+	return result_of(profd_set_rank(rank, world_size));
+}
+
+static PyMethodDef functions[] = {
+	{"recording", recording, METH_NOARGS,
+         "recording()\n--\n\nWhether a capture wants spans now: a way to skip work that only feeds one."},
+	{"counter", counter, METH_VARARGS,
+         "counter(name, value, /)\n--\n\nRecords a value to plot over time."},
+	{"trigger", trigger, METH_VARARGS,
+         "trigger(reason, /)\n--\n\nSaves the job's recent past, if a capture keeps its history."},
+	{"set_metadata", set_metadata, METH_VARARGS,
+         "set_metadata(key, value, /)\n--\n\nDescribes this process in profctl and in traces. None removes the key."},
+	{"set_rank", set_rank, METH_VARARGS,
+         "set_rank(rank, world_size, /)\n--\n\nSets the rank, where the launcher's environment does not."},
+	{"attach_process", attach_process, METH_O, NULL},
+	{"attach_child", attach_child, METH_NOARGS, NULL},
+	{"note", note, METH_VARARGS, NULL},
+	{"detach", detach, METH_NOARGS, NULL},
+	{"library_path", library_path, METH_NOARGS, NULL},
+	{0},
+};
+
+static PyTypeObject *type_add(PyObject *module, const char *name, PyType_Spec *spec)
+{
+	AUTO_OBJECT PyObject *type = PyType_FromSpec(spec);
+	return type && PyObject_SetAttrString(module, name, type) == 0 ? (PyTypeObject *)object_hold(type)
+	                                                               : NULL;
+}
+
+PyMODINIT_FUNC PyInit__native(void)
+{
+	static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "profd._native", .m_size = -1};
+	PyMethodDef *tables[] = {functions, span_functions, step_functions, switch_functions,
+	                         frame_functions};
+	AUTO_OBJECT PyObject *module = PyModule_Create(&definition);
+	if (!module || PyModule_AddStringConstant(module, "version", PROFD_VERSION) < 0)
+		return NULL;
+	for (size_t i = 0; i < Py_ARRAY_LENGTH(tables); i++)
+		if (PyModule_AddFunctions(module, tables[i]) < 0)
+			return NULL;
+	span_type = type_add(module, "Span", &span_spec);
+	return span_type && type_add(module, "Phase", &phase_spec) ? object_hold(module) : NULL;
+}

@@ -1,0 +1,154 @@
+/* What the files of the extension module profd._native share. The GIL guards all their state, unless a
+ * declaration says otherwise. */
+#pragma once
+
+#define Py_LIMITED_API 0x03090000
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include <stdbool.h>
+
+#include "profd.h"
+
+/* In the stable ABI from 3.10, and the same in 3.9. */
+#ifndef METH_FASTCALL
+#define METH_FASTCALL 0x80
+#endif
+PyAPI_FUNC(const char *)
+	PyUnicode_AsUTF8AndSize(PyObject *, Py_ssize_t *); /* NOLINT: 3.9's headers hide it */
+
+#define AS_METHOD(function) ((PyCFunction)(void (*)(void))(function))
+
+static inline void object_release(PyObject **object)
+{
+	Py_XDECREF(*object);
+}
+#define AUTO_OBJECT __attribute__((cleanup(object_release)))
+
+static inline PyObject *object_hold(PyObject *object)
+{
+	Py_XINCREF(object);
+	return object;
+}
+
+/* Frees an instance of a type made from a spec. */
+static inline void instance_free(PyObject *instance, void (*release)(void *))
+{
+	PyObject *type = (PyObject *)Py_TYPE(instance);
+	release(instance);
+	Py_DECREF(type);
+}
+
+/* ---- module.c ---- */
+
+extern bool attach_tried;
+void attach_first(void);
+
+static inline void attach_once(void)
+{
+	if (!attach_tried)
+		attach_first();
+}
+
+/* ---- labels.c: the names of events, cached by the address of what they name ---- */
+
+struct label {
+	const void *key;
+	PyObject *owner; /* keeps the address from being reused; may be NULL */
+	PyObject *text;  /* bytes */
+	profd_name_t name;
+};
+
+enum {
+	LABEL_BITS = 14
+};
+extern struct label labels[1 << LABEL_BITS];
+
+static inline struct label *label_slot(const void *key)
+{
+	return &labels[(uintptr_t)key * UINT64_C(0x9e3779b97f4a7c15) >> (64 - LABEL_BITS)];
+}
+
+/* Takes the slot of `key` for the str `text`. A label is valid until Python code runs or another is stored.
+ * These return NULL, with no exception, on failure. */
+const struct label *label_store(const void *key, PyObject *owner, PyObject *text);
+
+static inline const struct label *label_of_text(PyObject *text)
+{
+	const struct label *label = label_slot(text);
+	return label->key == text ? label : label_store(text, text, text);
+}
+
+static inline struct profd_event label_event(const struct label *label, enum profd_kind kind)
+{
+	struct profd_event event = {.struct_size = sizeof event, .name = label->name, .kind = kind};
+	if (!label->name) {
+		event.text = PyBytes_AsString(label->text);
+		event.text_bytes = (size_t)PyBytes_Size(label->text);
+	}
+	return event;
+}
+
+static inline profd_span_t label_begin(const struct label *label, enum profd_kind kind)
+{
+	if (!label)
+		return 0;
+	struct profd_event event = label_event(label, kind);
+	return profd_span_begin(&event);
+}
+
+/* For the calls that take no inline text. */
+profd_name_t label_handle(PyObject *text);
+
+/* A str as UTF-8 bytes, with lone surrogates escaped. */
+PyObject *text_encode(PyObject *text);
+
+/* ---- arguments.c ---- */
+
+/* Record an event named by the str `name`, with the dict `args` or NULL. They never raise. */
+profd_span_t event_begin(PyObject *name, enum profd_kind kind, PyObject *args);
+void event_instant(PyObject *name, PyObject *args);
+
+/* Returns 0 or -errno. */
+int metadata_set(const char *key, PyObject *value);
+
+/* ---- span.c ---- */
+
+extern PyType_Spec span_spec;
+extern PyTypeObject *span_type;
+extern PyMethodDef span_functions[];
+
+/* Returns -1, with an exception, unless `text` names a kind that programs may use. */
+int kind_parse(PyObject *text);
+
+/* ---- steps.c ---- */
+
+extern PyMethodDef step_functions[];
+void loading_begin(void);
+void loading_end(void);
+void steps_after_fork(void);
+
+/* ---- phase.c ---- */
+
+extern PyType_Spec phase_spec;
+void phases_after_fork(void);
+
+/* ---- frames.c ---- */
+
+extern PyMethodDef frame_functions[];
+void frames_switch(bool on);
+
+/* ---- hang.c ---- */
+
+void hang_start(PyObject *describer);
+void hang_after_fork(void);
+void hang_report(void); /* without the GIL */
+
+/* ---- switches.c ---- */
+
+extern PyMethodDef switch_functions[];
+int switches_start(void);
+
+/* Brings the interpreter's hooks in line with the sources being recorded. */
+void switches_apply(void);
+void switches_after_fork(void);

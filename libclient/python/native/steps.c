@@ -1,0 +1,179 @@
+/* Steps, their samples and loading time, and named timers: the statistics that are always on. */
+#include "native.h"
+
+#include <time.h>
+
+/* Who ends steps: a framework's optimizer, until the program marks one itself. */
+static enum {
+	STEPS_NONE_YET,
+	STEPS_AUTOMATIC,
+	STEPS_MARKED
+} steps_from;
+static uint64_t loaded_samples;
+
+/* Loading blocks may nest and overlap, so their union is timed. */
+static unsigned loading_blocks;
+static uint64_t loading_since_ns;
+
+static uint64_t now_ns(void)
+{
+	struct timespec now;
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
+static void loading_settle(void)
+{
+	uint64_t now = now_ns();
+	profd_loading_add(now - loading_since_ns);
+	loading_since_ns = now;
+}
+
+void loading_begin(void)
+{
+	if (loading_blocks++ == 0)
+		loading_since_ns = now_ns();
+}
+
+void loading_end(void)
+{
+	if (loading_blocks && --loading_blocks == 0)
+		loading_settle();
+}
+
+void steps_after_fork(void)
+{
+	steps_from = STEPS_NONE_YET;
+	loaded_samples = 0;
+	loading_blocks = 0;
+}
+
+static void step_take(uint64_t samples)
+{
+	if (steps_from == STEPS_NONE_YET)
+		profd_set_metadata_text("role", "trainer");
+	if (loading_blocks)
+		loading_settle();
+	profd_step(samples);
+	loaded_samples = 0;
+	switches_apply();
+}
+
+static bool count_parse(PyObject *value, const char *what, uint64_t *count)
+{
+	long long number = PyLong_AsLongLong(value);
+	if (number < 0 && !PyErr_Occurred())
+		PyErr_Format(PyExc_ValueError, "%s must not be negative, and is %lld", what, number);
+	*count = (uint64_t)number;
+	return number >= 0;
+}
+
+static PyObject *step(PyObject *Py_UNUSED(module), PyObject *values, PyObject *keywords)
+{
+	static char *names[] = {"samples", NULL};
+	PyObject *given = Py_None;
+	if (!PyArg_ParseTupleAndKeywords(values, keywords, "|O:step", names, &given))
+		return NULL;
+	uint64_t samples = loaded_samples;
+	if (given != Py_None && !count_parse(given, "samples", &samples))
+		return NULL;
+	attach_once();
+	/* The optimizer ended this iteration's step before the program was known to mark its own. */
+	if (steps_from != STEPS_AUTOMATIC)
+		step_take(samples);
+	steps_from = STEPS_MARKED;
+	Py_RETURN_NONE;
+}
+
+static PyObject *automatic_step(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
+{
+	if (steps_from != STEPS_MARKED) {
+		step_take(loaded_samples);
+		steps_from = STEPS_AUTOMATIC;
+	}
+	Py_RETURN_NONE;
+}
+
+static PyObject *set_step(PyObject *Py_UNUSED(module), PyObject *value)
+{
+	uint64_t number;
+	if (!count_parse(value, "a step number", &number))
+		return NULL;
+	attach_once();
+	profd_set_step(number);
+	switches_apply();
+	Py_RETURN_NONE;
+}
+
+static PyObject *current_step(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
+{
+	return PyLong_FromUnsignedLongLong(profd_current_step());
+}
+
+static PyObject *excuse_step(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
+{
+	profd_excuse_step();
+	Py_RETURN_NONE;
+}
+
+static PyObject *begin_loading(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
+{
+	loading_begin();
+	Py_RETURN_NONE;
+}
+
+static PyObject *end_loading(PyObject *Py_UNUSED(module), PyObject *value)
+{
+	uint64_t samples;
+	loading_end();
+	if (!count_parse(value, "samples", &samples))
+		return NULL;
+	loaded_samples += samples;
+	Py_RETURN_NONE;
+}
+
+static PyObject *timer_add(PyObject *Py_UNUSED(module), PyObject *values)
+{
+	PyObject *name, *duration;
+	uint64_t duration_ns;
+	if (!PyArg_ParseTuple(values, "UO:timer_add", &name, &duration) ||
+	    !count_parse(duration, "duration_ns", &duration_ns))
+		return NULL;
+	attach_once();
+	if (profd_timer_add(label_handle(name), duration_ns) == -ENOSPC)
+		return PyErr_Format(PyExc_ValueError,
+		                    "no room for the timer %R: a process has up to 128, so use fewer names",
+		                    name);
+	Py_RETURN_NONE;
+}
+
+static PyObject *timer_read(PyObject *Py_UNUSED(module), PyObject *values)
+{
+	PyObject *name;
+	if (!PyArg_ParseTuple(values, "U:timer_read", &name))
+		return NULL;
+	struct profd_statistics timer = {.struct_size = sizeof timer};
+	if (profd_timer_read(label_handle(name), &timer) < 0)
+		Py_RETURN_NONE;
+	return Py_BuildValue("{sKsdsdsdsdsdsd}", "count", (unsigned long long)timer.count, "mean_ns",
+	                     timer.mean_ns, "deviation_ns", timer.deviation_ns, "min_ns", timer.min_ns,
+	                     "max_ns", timer.max_ns, "p50_ns", timer.p50_ns, "p99_ns", timer.p99_ns);
+}
+
+PyMethodDef step_functions[] = {
+	{"step", AS_METHOD(step), METH_VARARGS | METH_KEYWORDS,
+         "step(samples=None)\n--\n\nEnds the current step and begins the next."},
+	{"set_step", set_step, METH_O,
+         "set_step(number, /)\n--\n\nGives the current step a number, as after loading a checkpoint."},
+	{"current_step", current_step, METH_NOARGS, "current_step()\n--\n\nThe number of the current step."},
+	{"excuse_step", excuse_step, METH_NOARGS,
+         "excuse_step()\n--\n\nSays that the current step does other work too, so its length sets off no trigger."},
+	{"timer_add", timer_add, METH_VARARGS,
+         "timer_add(name, duration_ns, /)\n--\n\nAdds a sample to a named timer."},
+	{"timer_read", timer_read, METH_VARARGS,
+         "timer_read(name, /)\n--\n\nThe statistics of a timer, or None if it has no sample."},
+	{"automatic_step", automatic_step, METH_NOARGS, NULL},
+	{"begin_loading", begin_loading, METH_NOARGS, NULL},
+	{"end_loading", end_loading, METH_O, NULL},
+	{0},
+};

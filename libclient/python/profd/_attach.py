@@ -1,0 +1,49 @@
+"""Attaches the process and its forks. Every Python of a job starts with this, so it imports little."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import sys
+
+from . import _hang, _imports, _native
+
+_attached = False
+_reported = False
+
+
+def attach() -> None:
+    """Attaches this process now, instead of at its first span or step. Raises OSError if it cannot."""
+    global _attached
+    if _attached:
+        return
+    _native.attach_process(_hang.describe_threads)
+    _attached = True
+    atexit.register(_native.before_exit)
+    os.register_at_fork(after_in_child=_native.attach_child)
+    os.register_at_fork(after_in_child=_detach_at_bare_exit)
+    _imports.after_import("torch", "profd._torch.hooks")
+
+
+def attach_or_report() -> None:
+    """Attaches unless that has been tried. A job that cannot attach runs on."""
+    global _reported
+    try:
+        if not _reported:
+            attach()
+    except OSError as error:
+        _reported = True
+        remedy = "check the PROFD_ variables and the limits on memory, files and threads"
+        print(f"profd: cannot attach: {error.strerror}; {remedy}", file=sys.stderr)
+
+
+def _detach_at_bare_exit() -> None:
+    """Forked workers leave by os._exit, which runs no exit handler and would pass for a crash."""
+    bare_exit = os._exit
+
+    def _exit(status: int) -> None:
+        if status == 0:
+            _native.detach()
+        bare_exit(status)
+
+    os._exit = _exit  # type: ignore[assignment]

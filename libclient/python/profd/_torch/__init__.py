@@ -1,0 +1,1 @@
+"""PyTorch support. Nothing here is imported before the program imports torch."""

@@ -1,0 +1,97 @@
+"""Loads the C++ adapter, after having it compiled if need be. A note tells what is missing meanwhile."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import os
+import sys
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+
+import torch
+
+from .. import _native
+from .adapter_cache import AdapterError, Entry
+
+_RECORD_WAIT_S = 300
+_MISSING = "no PyTorch operators, collectives or memory"
+
+loaded = False
+_pending = False
+
+
+@contextlib.contextmanager
+def _noting_failure() -> Iterator[None]:
+    global _pending
+    try:
+        yield
+    except (AdapterError, OSError) as error:
+        _pending = False
+        remedy = (
+            "" if isinstance(error, AdapterError) else "; set PROFD_CACHE_DIR to a writable, local folder"
+        )
+        _native.note("operators", f"{_MISSING}: {error}{remedy}")
+
+
+def _load(library: Path) -> None:
+    global loaded, _pending
+    try:
+        # PyDLL keeps the GIL, so the job cannot fork while the adapter is half installed.
+        adapter = ctypes.PyDLL(str(library))
+    except OSError as error:
+        raise AdapterError(f"{error}; delete {library.parent} to compile it again") from error
+    if adapter.profd_torch_start() != 0:
+        raise AdapterError("libprofd has no room for another collector; register fewer")
+    loaded, _pending = True, False
+    _native.note("operators", None)
+    remedy = f"see the log in {library.parent}, and delete that folder to try again"
+    if torch.distributed.is_available() and not hasattr(adapter, "profd_torch_watch_collectives"):
+        _native.note("collectives", f"collectives have no keys or sizes: that part did not compile; {remedy}")
+    if hasattr(adapter, "profd_torch_cuda_ready"):
+        torch.cuda._lazy_call(adapter.profd_torch_cuda_ready)  # type: ignore[no-untyped-call]
+    elif torch.version.cuda:
+        text = f"no CUDA memory events: that part did not compile; set CUDA_HOME, {remedy}"
+        torch.cuda._lazy_call(lambda: _native.note("cuda_memory", text))  # type: ignore[no-untyped-call]
+
+
+def _start_waiter(entry: Entry, urgent: bool) -> threading.Thread:
+    def load_when_built() -> None:
+        with _noting_failure():
+            entry.wait(urgent)
+            _load(entry.library)
+
+    waiter = threading.Thread(target=load_when_built, name="profd adapter", daemon=True)
+    waiter.start()
+    return waiter
+
+
+def _resume_in_child() -> None:
+    if _pending:
+        with _noting_failure():
+            _start_waiter(Entry(), urgent=False)
+
+
+def start() -> None:
+    global _pending
+    with _noting_failure():
+        entry = Entry()
+        if entry.library.exists():
+            _load(entry.library)
+            return
+        # `profctl record` would miss a short script's operators altogether, so there the job waits.
+        urgent = bool(os.environ.get("PROFD_RECORD"))
+        if entry.start_build(urgent) and urgent:
+            print(
+                "profd: compiling the adapter for this PyTorch, once; it takes about a minute",
+                file=sys.stderr,
+            )
+        _pending = True
+        _native.note(
+            "operators", f"{_MISSING} yet: the adapter is compiling, once; they join when it is done"
+        )
+        os.register_at_fork(after_in_child=_resume_in_child)
+        waiter = _start_waiter(entry, urgent)
+        if urgent:
+            waiter.join(_RECORD_WAIT_S)
