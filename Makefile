@@ -1,0 +1,93 @@
+# The front door to the CMake build. Each target installs what it lacks, through .ci/setup.
+#   make               build/bin/profd, build/bin/profctl and build/lib/libprofd.so
+#   make demo          capture a small trainer
+#   make test          the C suite (plain, ASan with UBSan, TSan), the ring's model, the end-to-end tests
+#   make test-interop  tests with other tools and frameworks, which are large downloads
+#   make lint          clang-format, clang-tidy, ruff and mypy; `make format` fixes the layout
+#   make bench         every benchmark, one after another
+#   make fuzz          every fuzzer, for FUZZ_SECONDS each
+#   make clean
+# SETUP=no installs nothing, WERROR=ON makes warnings errors, FILES limits lint and format to some paths, and
+# CMAKE_ARGS and PYTEST_ARGS are passed on.
+
+export PROFD_CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/profd
+export CMAKE_GENERATOR ?= Ninja
+VENV := $(PROFD_CACHE)/venv
+IN_VENV := VIRTUAL_ENV="$(VENV)" PATH="$(VENV)/bin:$$PATH"
+JOBS ?= $(shell nproc)
+ASAN := address,undefined
+FUZZ_SANITIZERS := fuzzer-no-link,$(ASAN)
+FUZZ_SECONDS ?= 60
+FUZZERS := $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
+
+setup = $(if $(filter no,$(SETUP)),@:,@.ci/setup $(1))
+configure = cmake -S . -B $(1) $(if $(WERROR),-DPROFD_WERROR=$(WERROR)) $(2) $(CMAKE_ARGS)
+compile = cmake --build $(1) -j $(JOBS) $(if $(2),-t $(2))
+# Older sanitizer runtimes cannot start where the kernel randomizes addresses widely.
+FIXED_ADDRESSES = $(shell setarch -R true 2>/dev/null && echo setarch -R)
+ctest = $(FIXED_ADDRESSES) ctest --test-dir $(1) -j $(JOBS) --output-on-failure --no-tests=error
+
+.NOTPARALLEL:
+.PHONY: all demo test test-unit test-e2e test-interop test-build sanitized lint format bench fuzz clean
+
+all:
+	$(call setup,build)
+	$(call configure,build)
+	$(call compile,build)
+
+demo: all
+	@examples/demo.sh
+
+test: test-unit test-e2e
+
+test-build:
+	$(call setup,build test venv)
+	$(IN_VENV) $(call configure,build,-DPROFD_TESTS=ON)
+	$(call compile,build)
+
+sanitized: test-build
+	$(IN_VENV) $(call configure,build/asan,-DPROFD_TESTS=ON -DPROFD_SANITIZE=$(ASAN))
+	$(call compile,build/asan,sanitized)
+	$(IN_VENV) $(call configure,build/tsan,-DPROFD_TESTS=ON -DPROFD_SANITIZE=thread)
+	$(call compile,build/tsan,sanitized)
+
+test-unit: sanitized
+	$(call ctest,build)
+	$(call ctest,build/asan) -L unit
+	$(call ctest,build/tsan) -L unit
+
+test-e2e: sanitized
+	$(IN_VENV) python -m pytest $(PYTEST_ARGS)
+
+test-interop: test-build
+	$(call setup,interop interop-venvs)
+	$(if $(wildcard tests/interop/test_*.py),$(IN_VENV) python -m pytest tests/interop $(PYTEST_ARGS))
+
+lint:
+	$(call setup,build test lint venv)
+	$(IN_VENV) $(call configure,build,-DPROFD_TESTS=ON)
+	$(IN_VENV) python .ci/lint.py --jobs $(JOBS) $(FILES)
+
+format:
+	$(call setup,lint venv)
+	$(IN_VENV) python .ci/lint.py --format $(FILES)
+
+bench: test-build
+	$(call setup,bench)
+	@failed=; for bench in tests/bench/bench_*.py; do \
+		printf '\n== %s\n' $$bench; $(IN_VENV) python $$bench || failed="$$failed $$bench"; \
+	done; [ -z "$$failed" ] || { echo "Failed:$$failed" >&2; exit 1; }
+
+fuzz:
+	$(call setup,build test fuzz)
+	CC=clang $(call configure,build/fuzz,-DPROFD_TESTS=ON -DPROFD_SANITIZE=$(FUZZ_SANITIZERS))
+	$(call compile,build/fuzz,$(FUZZERS:%=fuzz_%))
+	for name in $(FUZZERS); do \
+		mkdir -p build/fuzz/corpus/$$name && \
+		$(FIXED_ADDRESSES) build/fuzz/bin/fuzz_$$name -max_total_time=$(FUZZ_SECONDS) -verbosity=0 \
+			-print_final_stats=1 -artifact_prefix=build/fuzz/ build/fuzz/corpus/$$name \
+			$$(find tests/fuzz/seeds -maxdepth 1 -name $$name) || exit; \
+	done
+
+clean:
+	rm -rf build
