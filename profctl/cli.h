@@ -16,12 +16,13 @@ struct cli_option {
 	const char *help;
 };
 
+struct given_option {
+	const char *name, *value; /* a flag's value is "yes" */
+};
+
 struct invocation {
 	const struct verb *verb;
-	ARRAY(struct given_option {
-		const char *name, *value; /* a flag's value is "yes" */
-	})
-	options;
+	ARRAY(struct given_option) options;
 	char **operands; /* ends with NULL */
 	size_t operand_count;
 };
