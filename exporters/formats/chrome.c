@@ -20,9 +20,11 @@ static inline void add_microseconds(struct buffer *out, int64_t ns)
 	if (ns < 0)
 		buffer_add_byte(out, '-');
 	uint64_t size = ns < 0 ? -(uint64_t)ns : (uint64_t)ns;
-	unsigned rest = size % 1000;
-	json_int(out, (int64_t)(size / 1000));
-	buffer_add(out, (char[]){'.', '0' + rest / 100, '0' + rest / 10 % 10, '0' + rest % 10}, 4);
+	chrome_add_int(out, (int64_t)(size / 1000));
+	char *fraction = buffer_room(out, 4);
+	fraction[0] = '.';
+	chrome_put_digits(fraction + 1, size % 1000);
+	out->size += 4;
 }
 
 void chrome_add_place(struct chrome *chrome, const struct chrome_track *track, int64_t time_ns)
@@ -119,7 +121,7 @@ static void add_flow_end(struct chrome *chrome, const char *opening, const char 
 	const char *parts[] = {opening, ",\"cat\":\"", name, "\",\"name\":\"", name, "\",\"id\":"};
 	for (size_t i = 0; i < COUNT_OF(parts); i++)
 		buffer_add_text(chrome->out, parts[i]);
-	json_int(chrome->out, (int64_t)id);
+	chrome_add_int(chrome->out, (int64_t)id);
 	chrome_add_place(chrome, track, time_ns);
 	buffer_add_byte(chrome->out, '}');
 }
@@ -138,7 +140,14 @@ static void add_flow(struct chrome *chrome, const char *name, uint32_t lane, uin
  * forward operator with a number made the graph's node; the first backward one runs it. */
 static void link_backward(struct chrome *chrome, const struct trace_event *event)
 {
-	int64_t sequence = trace_arg_int(event->args, "Sequence number", -1);
+	int64_t sequence = -1, forward_thread = 0, number;
+	for (struct trace_bytes rest = event->args, key, value; trace_args_next(&rest, &key, &value);) {
+		key = trace_packed_text(key);
+		if (key.data && TEXT_IS(key, "Sequence number") && trace_packed_int(value, &number))
+			sequence = number;
+		else if (key.data && TEXT_IS(key, "Fwd thread id") && trace_packed_int(value, &number))
+			forward_thread = number;
+	}
 	static const char wrapper[] = "autograd::engine::"; /* has the number of the operator inside it */
 	if (sequence < 0 ||
 	    (event->text.size >= strlen(wrapper) && memcmp(event->text.data, wrapper, strlen(wrapper)) == 0))
@@ -147,7 +156,7 @@ static void link_backward(struct chrome *chrome, const struct trace_event *event
 		chrome->forwards = xcalloc(FORWARDS, sizeof *chrome->forwards);
 	struct chrome_forward *forward = &chrome->forwards[sequence % FORWARDS];
 	bool same = forward->id && forward->sequence == sequence;
-	if (trace_arg_int(event->args, "Fwd thread id", 0) == 0) {
+	if (forward_thread == 0) {
 		bool ambiguous = same && (forward->ambiguous || forward->lane != event->lane->index);
 		*forward = (struct chrome_forward){sequence,           event->begin_ns, event->id,
 		                                   event->lane->index, event->track,    ambiguous};

@@ -9,6 +9,9 @@
 
 #define ADD_LITERAL(out, text) buffer_add(out, text, sizeof(text) - 1)
 
+#define TEXT_IS(bytes, text)                                                                                 \
+	((bytes).size == sizeof(text) - 1 && memcmp((bytes).data, text, sizeof(text) - 1) == 0)
+
 /* Where a track of a lane is in the JSON. */
 struct chrome_track {
 	uint32_t text_bytes; /* 0 until it has been announced */
@@ -60,6 +63,36 @@ static inline void chrome_open_event(struct chrome *chrome)
 	else
 		ADD_LITERAL(chrome->out, "\n{");
 	chrome->any_event = true;
+}
+
+/* Writes exactly three digits. */
+static inline void chrome_put_digits(char *out, unsigned value)
+{
+	out[0] = (char)('0' + value / 100);
+	out[1] = (char)('0' + value / 10 % 10);
+	out[2] = (char)('0' + value % 10);
+}
+
+/* Like json_int(), three digits to a division. */
+static inline void chrome_add_int(struct buffer *out, int64_t value)
+{
+	enum {
+		ROOM = 24
+	};
+	char *next = buffer_room(out, ROOM);
+	if (value < 10) {
+		if (value < 0)
+			json_int(out, value);
+		else
+			buffer_add_byte(out, '0' + value);
+		return;
+	}
+	char digits[2 * ROOM], *first = digits + ROOM;
+	for (uint64_t rest = value; rest; rest /= 1000)
+		chrome_put_digits(first -= 3, rest % 1000);
+	first += first[0] != '0' ? 0 : first[1] != '0' ? 1 : 2;
+	memcpy(next, first, ROOM);
+	out->size += digits + ROOM - first;
 }
 
 static inline bool chrome_is_python(const struct trace_event *event)

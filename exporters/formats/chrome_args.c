@@ -5,6 +5,7 @@
 
 enum {
 	MAX_KEYS = 256, /* of one event; later ones are left out */
+	SIMPLE_DEPTH = 4,
 	MAX_VALUE_BYTES = 1 << 20,
 };
 
@@ -36,7 +37,7 @@ static inline __attribute__((always_inline)) void add_int(struct args_writer *ar
                                                           int64_t value)
 {
 	add_key(args, key);
-	json_int(args->out, value);
+	chrome_add_int(args->out, value);
 }
 
 static void add_unsigned(struct args_writer *args, const char *key, uint64_t value)
@@ -201,12 +202,51 @@ static bool key_is_taken(const struct args_writer *args, size_t at)
 /* Keys that this writer gives to some events only. On the others, the job's would be taken for them. */
 static bool key_is_reserved(const struct trace_event *event, struct trace_bytes key)
 {
-	static const char *const reserved[] = {"cut", "unfinished", "kind", "lane tid", "samples"};
-	size_t count = event->type == TRACE_EVENT_STEP ? COUNT_OF(reserved) : COUNT_OF(reserved) - 1;
-	for (size_t i = 0; i < count && event->type <= TRACE_EVENT_CALL; i++)
-		if (key.size == strlen(reserved[i]) && memcmp(key.data, reserved[i], key.size) == 0)
-			return true;
-	return false;
+	return event->type <= TRACE_EVENT_CALL &&
+	       (TEXT_IS(key, "cut") || TEXT_IS(key, "unfinished") || TEXT_IS(key, "kind") ||
+	        TEXT_IS(key, "lane tid") || (event->type == TRACE_EVENT_STEP && TEXT_IS(key, "samples")));
+}
+
+/* Keys and short values are nearly always plain, and there are several for each event. */
+static inline void add_string(struct buffer *out, struct trace_bytes text)
+{
+	char *next = buffer_room(out, text.size + 2);
+	bool plain = true;
+	*next++ = '"';
+	for (size_t i = 0; i < text.size; i++) {
+		uint8_t byte = next[i] = text.data[i];
+		plain &= (uint8_t)(byte - ' ') < 0x7f - ' ' && byte != '"' && byte != '\\';
+	}
+	next[text.size] = '"';
+	if (plain)
+		out->size += text.size + 2;
+	else
+		json_string(out, text.data, text.size);
+}
+
+/* Integers, text and the lists of them that shapes are need no parsing. False if the value is anything else.
+ */
+static bool add_simple_value(struct buffer *out, struct trace_bytes value, int depth)
+{
+	int64_t number;
+	struct trace_bytes text = trace_packed_text(value), item;
+	if (text.data) {
+		add_string(out, text);
+	} else if (trace_packed_int(value, &number)) {
+		chrome_add_int(out, number);
+	} else if (depth < SIMPLE_DEPTH && trace_packed_enter(&value, false)) {
+		buffer_add_byte(out, '[');
+		while (trace_packed_next(&value, &item)) {
+			if (!add_simple_value(out, item, depth + 1))
+				return false;
+			if (value.size)
+				buffer_add_byte(out, ',');
+		}
+		buffer_add_byte(out, ']');
+	} else {
+		return false;
+	}
+	return true;
 }
 
 /* A key that is in use becomes "KEY (2)", "KEY (3)" and so on. */
@@ -215,7 +255,7 @@ static void add_job_key(struct args_writer *args, const struct trace_event *even
 	if (args->count)
 		buffer_add_byte(args->out, ',');
 	size_t at = args->out->size;
-	json_string(args->out, key.data, key.size);
+	add_string(args->out, key);
 	size_t stem_end = args->out->size - 1;
 	bool reserved = key_is_reserved(event, key);
 	for (int copy = 2; reserved || key_is_taken(args, at); copy++, reserved = false) {
@@ -235,10 +275,11 @@ static void add_job_args(struct chrome *chrome, struct args_writer *args, const 
 		if (!key.data)
 			continue;
 		add_job_key(args, event, key);
-		struct trace_bytes text = trace_packed_text(value);
-		if (text.data)
-			json_string(args->out, text.data, text.size);
-		else if (value.size <= MAX_VALUE_BYTES && unpack(&chrome->value, value.data, value.size))
+		size_t at = args->out->size;
+		if (add_simple_value(args->out, value, 0))
+			continue;
+		args->out->size = at;
+		if (value.size <= MAX_VALUE_BYTES && unpack(&chrome->value, value.data, value.size))
 			json_object(args->out, &chrome->value.root);
 		else
 			ADD_LITERAL(args->out, "\"(too large or too deep)\"");

@@ -91,6 +91,8 @@ def test_names_and_arguments_stay_text_and_displace_nothing(awkward):
         "twice (2)": "-Infinity",
         "\ufffd": 1,
         "\ufffd (2)": 2,
+        "numbers": [9, 10, 999, 1000, 1000001, 2**63 - 1, -1, -33, -129, -40000, -(2**63)],
+        "mixed": [[], '"', 2**64 - 1],
         "deep": "(too large or too deep)",
     }
     assert awkward["batch"] == 32

@@ -12,10 +12,6 @@ enum {
 	MAX_VALUE_BYTES = 2 << 20, /* parsing may take 24 times as much */
 	PROCESS_BYTES = 2048,
 	ENTRY_BYTES = 512, /* of a merged map: a buffer is no smaller than half of this */
-	FIXMAP = 0x80,
-	FIXARRAY = 0x90,
-	ARRAY16 = 0xdc,
-	MAP16 = 0xde,
 };
 
 int reader_damaged(const struct reader_file *file, uint64_t offset, const char *how, struct error *err)
@@ -83,15 +79,6 @@ int reader_load_block(struct trace_reader *reader, const struct reader_file *fil
 	return result < 0 ? result : decompress(reader, file, offset, &header, err);
 }
 
-/* Steps over the header of a whole map or list. False if the value is of another type. */
-static bool enter(struct trace_bytes *value, uint8_t short_type, uint8_t type16)
-{
-	uint8_t type = value->data[0];
-	size_t header = (type & 0xf0) == short_type ? 1 : type == type16 ? 3 : type == type16 + 1 ? 5 : 0;
-	*value = (struct trace_bytes){value->data + header, value->size - header};
-	return header != 0;
-}
-
 void merged_map_done(struct merged_map *map)
 {
 	for (size_t i = 0; i < map->values.count; i++)
@@ -108,7 +95,7 @@ static bool has_room(const struct trace_reader *reader)
 
 static bool merge(struct trace_reader *reader, struct merged_map *map, struct trace_bytes packed)
 {
-	if (!enter(&packed, FIXMAP, MAP16))
+	if (!trace_packed_enter(&packed, true))
 		return false;
 	for (struct trace_bytes key, value; trace_args_next(&packed, &key, &value) && has_room(reader);) {
 		if (key.size + value.size > MAX_VALUE_BYTES)
@@ -140,7 +127,7 @@ static bool add_clock_point(struct trace_reader *reader, struct reader_file *fil
 static bool add_lane(struct trace_reader *reader, struct reader_process *process, struct trace_bytes packed)
 {
 	struct trace_bytes entries = packed;
-	if (!enter(&entries, FIXMAP, MAP16))
+	if (!trace_packed_enter(&entries, true))
 		return false;
 	struct stored_lane *lane = reader_stored_lane(reader, process, trace_arg_int(entries, "id", 0));
 	return merge(reader, &lane->description, packed);
@@ -165,10 +152,8 @@ static bool add_description(struct trace_reader *reader, struct reader_file *fil
 		return false;
 	if (type == TRACE_BLOCK_INFO || type == TRACE_BLOCK_PROCESS)
 		return merge(reader, process ? &process->description : &file->info, rest);
-	bool good = enter(&rest, FIXARRAY, ARRAY16);
-	while (good && rest.size && has_room(reader)) {
-		struct trace_bytes item = {rest.data, pack_value_bytes(rest.data, rest.size)};
-		rest = (struct trace_bytes){rest.data + item.size, rest.size - item.size};
+	bool good = trace_packed_enter(&rest, false);
+	for (struct trace_bytes item; good && trace_packed_next(&rest, &item) && has_room(reader);) {
 		good = !process                    ? add_clock_point(reader, file, item)
 		       : type == TRACE_BLOCK_LANES ? add_lane(reader, process, item)
 		                                   : add_name(reader, process, item);

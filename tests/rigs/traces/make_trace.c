@@ -56,6 +56,12 @@ static void write_awkward_text(struct script *s, int64_t t)
 	pack_double(&s->packed, "twice", -INFINITY);
 	pack_int(&s->packed, "\xfe", 1);
 	pack_int(&s->packed, "\xff", 2);
+	const int64_t numbers[] = {9, 10, 999, 1000, 1000001, INT64_MAX, -1, -33, -129, -40000, INT64_MIN};
+	size_t list = pack_array(&s->packed, "numbers");
+	for (size_t i = 0; i < COUNT_OF(numbers); i++)
+		pack_int(&s->packed, NULL, numbers[i]);
+	pack_close(&s->packed, list);
+	buffer_add_text(&s->packed, "\xa5mixed\x93\x90\xa1\"\xcf\xff\xff\xff\xff\xff\xff\xff\xff");
 	pack_text(&s->packed, NULL, "deep");
 	for (int i = 0; i < 100; i++)
 		buffer_add_byte(&s->packed, 0x91);
