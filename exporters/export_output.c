@@ -77,23 +77,66 @@ int export_output_open(struct export_output *output, const char *path, struct er
 	return output->fd < 0 ? export_output_failed(output, -output->fd, err) : 0;
 }
 
+static void write_buffer(struct export_output *output, struct buffer *in, bool last)
+{
+	struct buffer *out = output->gzip ? &output->compressed : in;
+	if (output->gzip && !gzip_add(output->gzip, in->data, in->size, last, out))
+		output->result = -EIO;
+	output->result = output->result ?: fd_write_all(output->fd, out->data, out->size);
+	in->size = out->size = 0;
+}
+
+static void *write_behind(void *context)
+{
+	struct export_output *output = context;
+	while (TEMP_FAILURE_RETRY(sem_wait(&output->filled)) == 0 && output->writing.size) {
+		write_buffer(output, &output->writing, false);
+		sem_post(&output->emptied);
+	}
+	return NULL;
+}
+
+static bool start_thread(struct export_output *output)
+{
+	sem_init(&output->filled, 0, 0);
+	sem_init(&output->emptied, 0, 1);
+	return output->has_thread = pthread_create(&output->thread, NULL, write_behind, output) == 0;
+}
+
+static void stop_thread(struct export_output *output)
+{
+	if (!output->has_thread)
+		return;
+	TEMP_FAILURE_RETRY(sem_wait(&output->emptied));
+	sem_post(&output->filled);
+	pthread_join(output->thread, NULL);
+	output->has_thread = false;
+}
+
 static int write_pending(struct export_output *output, bool last, struct error *err)
 {
-	struct buffer *out = output->gzip ? &output->compressed : &output->pending;
-	if (output->gzip && !gzip_add(output->gzip, output->pending.data, output->pending.size, last, out))
-		return error_set(err, EIO, "cannot compress %s; try a name without .gz", output->label);
-	int result = fd_write_all(output->fd, out->data, out->size);
-	output->pending.size = output->compressed.size = 0;
-	return result < 0 ? export_output_failed(output, -result, err) : 0;
+	write_buffer(output, &output->pending, last);
+	return output->result < 0 ? export_output_failed(output, -output->result, err) : 0;
 }
 
 int export_output_flush(struct export_output *output, struct error *err)
 {
-	return write_pending(output, false, err);
+	if (output->pending.size == 0)
+		return 0;
+	if (!output->has_thread && !start_thread(output))
+		return write_pending(output, false, err);
+	TEMP_FAILURE_RETRY(sem_wait(&output->emptied));
+	int result = output->result;
+	struct buffer spare = output->writing;
+	output->writing = output->pending;
+	output->pending = spare;
+	sem_post(&output->filled);
+	return result < 0 ? export_output_failed(output, -result, err) : 0;
 }
 
 int export_output_commit(struct export_output *output, struct error *err)
 {
+	stop_thread(output);
 	int result = write_pending(output, true, err);
 	if (result < 0 || !output->temporary_path)
 		return result;
@@ -107,6 +150,7 @@ int export_output_commit(struct export_output *output, struct error *err)
 
 void export_output_done(struct export_output *output)
 {
+	stop_thread(output);
 	if (output->owns_fd)
 		fd_close(&output->fd);
 	if (output->temporary_path)
@@ -115,5 +159,6 @@ void export_output_done(struct export_output *output)
 	free(output->path);
 	gzip_free(output->gzip);
 	buffer_done(&output->pending);
+	buffer_done(&output->writing);
 	buffer_done(&output->compressed);
 }

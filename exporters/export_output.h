@@ -1,11 +1,14 @@
-/* Where a format writes: a file that gets its name only once it is whole, or a stream. */
+/* Where a format writes: a file that gets its name only once it is whole, or a stream. A thread
+ * compresses and writes one buffer while the format fills the next. */
 #pragma once
 
+#include <pthread.h>
+#include <semaphore.h>
 #include <stdbool.h>
 
 #include "buffer.h"
 
-#define EXPORT_FLUSH_BYTES (256u << 10)
+#define EXPORT_FLUSH_BYTES (1u << 20)
 
 struct export_output {
 	struct buffer pending; /* a format appends here, and calls export_output_drain() now and then */
@@ -14,7 +17,13 @@ struct export_output {
 	bool owns_fd;
 	char *path, *temporary_path; /* NULL for a stream */
 	struct gzip *gzip;
-	struct buffer compressed;
+
+	/* The thread owns these from `filled` to `emptied`. An empty `writing` tells it to end. */
+	struct buffer writing, compressed;
+	int result;
+	sem_t filled, emptied;
+	pthread_t thread;
+	bool has_thread;
 };
 
 bool export_is_gzip(const char *path);

@@ -12,12 +12,13 @@ ROOT = Path(__file__).resolve().parents[2]
 
 
 def measure(command, repeats):
-    """The least seconds of the whole command, and its peak memory in MB."""
+    """The least seconds of a command that writes its last argument, and its peak memory in MB."""
     runs = []
     for _ in range(repeats):
         start = time.perf_counter()
         subprocess.run(command, check=True)
         runs.append(time.perf_counter() - start)
+        command[-1].unlink()
     return min(runs), peak_bytes(command) / 1e6
 
 

@@ -90,6 +90,24 @@ TEST(an_abandoned_export_leaves_the_old_file_and_nothing_else)
 	assert_int_equal(unlink("link.json") | unlink("old.json"), 0);
 }
 
+TEST(a_write_that_fails_behind_the_format_is_reported)
+{
+	START_SCRIPT("running", INT32_MAX);
+	for (int i = 0; i < 50000; i++)
+		SPAN(s, OPERATOR, "op", 100 + i, 101 + i);
+	AUTO_TRACE struct trace *trace = script_open(s);
+	struct error err;
+	assert_int_equal(export_trace(trace, "/dev/full", &(struct export_options){0}, &err), -ENOSPC);
+	assert_non_null(strstr(err.text, "free some space"));
+	assert_int_equal(export_trace(trace, "large.json.gz", &(struct export_options){0}, &err), 0);
+	AUTO_TRACE struct trace *copy = NULL;
+	assert_int_equal(trace_open((const char *[]){"large.json.gz"}, 1, &copy, &err), 0);
+	AUTO_BUFFER struct buffer expected = {0};
+	walk_with(trace, TRACE_BY_TIME, list_event, &expected);
+	assert_listing(copy, TRACE_BY_TIME, buffer_text(&expected));
+	assert_int_equal(unlink("large.json.gz"), 0);
+}
+
 static uint64_t next_random(void)
 {
 	static uint64_t seed = 1;
@@ -154,6 +172,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(the_profd_format_reads_back_the_same),
 		cmocka_unit_test(an_abandoned_export_leaves_the_old_file_and_nothing_else),
+		cmocka_unit_test(a_write_that_fails_behind_the_format_is_reported),
 		cmocka_unit_test(nonsense_is_exported_or_refused_as_damage),
 	};
 	if (!mkdtemp(folder) || chdir(folder) < 0)
