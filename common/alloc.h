@@ -51,3 +51,15 @@ void *array_grow(void *items, size_t *capacity, size_t item_bytes) __attribute__
 			memmove(&array_->items[index_], &array_->items[index_ + 1],                          \
 			        (array_->count - index_) * sizeof *array_->items);                           \
 	})
+
+/* Loops with `item` pointing at each item. The array must not change meanwhile. */
+#define ARRAY_EACH(item, array)                                                                              \
+	for (__auto_type item = (array)->items; (item) && (item) < (array)->items + (array)->count; (item)++)
+
+/* Removes the first item that equals `value`, if there is one. */
+#define ARRAY_DROP(array, value)                                                                             \
+	for (size_t at_ = 0; at_ < (array)->count; at_++)                                                    \
+		if ((array)->items[at_] == (value)) {                                                        \
+			ARRAY_REMOVE(array, at_);                                                            \
+			break;                                                                               \
+		}

@@ -97,3 +97,12 @@ int scratch_file_open(struct error *err)
 		                  "set TMPDIR to a writable folder");
 	return fd;
 }
+
+char *installed_file(const char *relative_path)
+{
+	AUTO_FREE char *self = realpath("/proc/self/exe", NULL);
+	if (!self)
+		return NULL;
+	AUTO_FREE char *path = xasprintf("%.*s/%s", (int)(strrchr(self, '/') - self), self, relative_path);
+	return realpath(path, NULL);
+}

@@ -27,3 +27,7 @@ int folder_create(const char *path, mode_t mode, struct error *err);
 
 /* Opens a nameless file on disk, under $TMPDIR, /var/tmp or /tmp. Returns the descriptor or -errno. */
 int scratch_file_open(struct error *err);
+
+/* The path of a file that is installed with this program, such as "profd" or "../lib/x.so"; NULL if it is
+ * absent. The caller frees it. */
+char *installed_file(const char *relative_path);

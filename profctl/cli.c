@@ -1,6 +1,5 @@
 #include "cli.h"
 
-#include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -141,13 +140,4 @@ void cli_print(const char *format, ...)
 	AUTO_BUFFER struct buffer safe = {0};
 	text_add_escaped(&safe, line, MAX(length, 0));
 	puts(buffer_text(&safe));
-}
-
-char *cli_installed_file(const char *relative_path)
-{
-	AUTO_FREE char *self = realpath("/proc/self/exe", NULL);
-	if (!self)
-		return NULL;
-	AUTO_FREE char *path = xasprintf("%.*s/%s", (int)(strrchr(self, '/') - self), self, relative_path);
-	return realpath(path, NULL);
 }

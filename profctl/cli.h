@@ -54,7 +54,3 @@ void cli_print_json(const msgpack_object *value);
 
 /* Prints a line on stdout, with whatever could drive a terminal escaped. */
 void cli_print(const char *format, ...) PRINTF_LIKE(1);
-
-/* The path of a file that is installed with profctl, such as "profd" or "../lib/x.so"; NULL if absent. The
- * caller frees it. */
-char *cli_installed_file(const char *relative_path);
