@@ -6,9 +6,13 @@
 
 #include "alloc.h"
 
+struct number_range {
+	int64_t first, last;
+};
+
 /* A zeroed set stands for all numbers. free(set.ranges.items) releases one. */
 struct number_set {
-	ARRAY(struct number_range { int64_t first, last; }) ranges;
+	ARRAY(struct number_range) ranges;
 };
 
 /* Adds to the set. */
