@@ -7,6 +7,7 @@
 
 #include "collectors.h"
 #include "connection.h"
+#include "mirror.h"
 #include "shm_socket.h"
 #include "sources.h"
 #include "writer.h"
@@ -133,6 +134,8 @@ int profd_init(const struct profd_options *options)
 	if (attached)
 		return 0;
 	KEEP_ERRNO;
+	if (!client_region())
+		mirror_start();
 	pthread_mutex_lock(&attach_lock);
 	int result = attached ? 0 : attach(options);
 	pthread_mutex_unlock(&attach_lock);

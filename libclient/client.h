@@ -82,6 +82,7 @@ struct shm_region *attach_if_forked(void);
 void attach_watch_exit(void);
 
 /* names.c */
+const char *names_text(profd_name_t name, size_t *ret_bytes); /* with no NUL; empty for no name */
 void names_attach(struct shm_region *region);
 void names_fork(enum fork_phase phase);
 
@@ -94,3 +95,6 @@ void steps_attach(struct shm_region *region, uint64_t ticks);
 
 /* modules.c. Loads the collectors that `sources` needs and that are not there yet. */
 void modules_load(uint32_t sources);
+
+/* A function of the CUDA module, which this loads; NULL if there is none. */
+void *modules_find(const char *function);

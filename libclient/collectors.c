@@ -14,6 +14,7 @@ static struct entry {
 static _Atomic size_t count; /* entries are complete before they are counted */
 static _Atomic uint32_t prepared;
 static _Atomic bool frozen;
+static bool forked; /* the collectors have lost their threads, and must hear what is wanted again */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* orders the calls that may block */
 
 #define CALL_EACH(callback, ...)                                                                             \
@@ -28,8 +29,9 @@ uint32_t collectors_prepared(void)
 
 void collectors_prepare(uint32_t sources)
 {
-	if (sources == prepared)
+	if (sources == prepared && !(forked && sources))
 		return;
+	forked = false;
 	sources_accept_late(sources | prepared);
 	pthread_mutex_lock(&lock);
 	CALL_EACH(prepare, sources);
@@ -69,6 +71,7 @@ void collectors_toggle(uint32_t sources)
 
 void collectors_after_fork(void)
 {
+	forked = true;
 	/* Fork does not wait for this lock, which a warm-up can hold for seconds. */
 	lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 }

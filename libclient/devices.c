@@ -95,11 +95,14 @@ int profd_describe_device(const struct profd_device *given)
 		NUMBERS = sizeof numbers / sizeof *numbers,
 		PACK_FIXMAP = 0x80
 	};
-	_Static_assert(NUMBERS + 1 < 16, "the short form of a map holds 15 entries");
+	_Static_assert(NUMBERS + 2 < 16, "the short form of a map holds 15 entries");
 
-	char map[1024] = {(char)(PACK_FIXMAP | (NUMBERS + 1))}, key[32];
+	char map[1024] = {(char)(PACK_FIXMAP | (NUMBERS + 1 + !!device.uuid))}, key[32];
 	struct packer packer = {map + 1, map + sizeof map, false};
 	packer_add_arg(&packer, &(struct profd_arg){"name", PROFD_ARG_TEXT, .value.data = device.name});
+	if (device.uuid)
+		packer_add_arg(&packer,
+		               &(struct profd_arg){"uuid", PROFD_ARG_TEXT, .value.data = device.uuid});
 	for (size_t i = 0; i < NUMBERS; i++)
 		packer_add_arg(&packer, &(struct profd_arg){numbers[i].key,
 		                                            .value.integer = (int64_t)numbers[i].value});

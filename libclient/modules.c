@@ -17,14 +17,19 @@ static void *open_beside_us(const char *file)
 	return dlopen(path, RTLD_NOW | RTLD_LOCAL);
 }
 
+void *modules_find(const char *function)
+{
+	void *module = open_beside_us("libprofd_cuda.so");
+	return module ? dlsym(module, function) : NULL;
+}
+
 void modules_load(uint32_t sources)
 {
 	static bool tried;
 	if (tried || !(sources & PROFD_SOURCE_GPU))
 		return;
 	tried = true;
-	void *module = open_beside_us("libprofd_cuda.so");
-	void (*init)(void) = module ? (void (*)(void))dlsym(module, "profd_module_init") : NULL;
+	void (*init)(void) = modules_find("profd_module_init");
 	if (init)
 		init();
 	else

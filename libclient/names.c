@@ -121,6 +121,17 @@ profd_name_t profd_name(const char *text)
 	return intern(overflow_text, strlen(overflow_text), SHM_MAX_NAMES, SHM_NAMES_BYTES);
 }
 
+const char *names_text(profd_name_t name, size_t *ret_bytes)
+{
+	uint32_t bytes = 0, offset = 0;
+	if (name && name <= count) {
+		offset = offsets[name];
+		memcpy(&bytes, table + offset, sizeof bytes);
+	}
+	*ret_bytes = bytes;
+	return table + offset + sizeof bytes;
+}
+
 void names_attach(struct shm_region *region)
 {
 	pthread_mutex_lock(&lock);

@@ -4,6 +4,7 @@
 
 #include "collectors.h"
 #include "connection.h"
+#include "mirror.h"
 
 uint32_t profd_active_sources;
 
@@ -25,18 +26,21 @@ static struct state {
 } state;
 
 /* These outlive a fork, as the collectors do. */
-static uint32_t recording, late, generation;
+static uint32_t recording, late, generation, published;
 static uint64_t generation_ticks;
 
 static void publish(uint32_t extra_bits, uint64_t ticks)
 {
 	uint32_t active = recording | extra_bits;
-	if (active && !PROFD_LOAD(profd_active_sources)) {
+	if (active && !published) {
 		generation++;
 		generation_ticks = ticks;
 	}
 	uint32_t accepted = recording | late | (extra_bits ? PROFD_SOURCE_SPANS | PROFD_SOURCE_OPERATORS : 0);
 	atomic_store_explicit(&client.gate, (uint64_t)generation << 32 | accepted, memory_order_relaxed);
+	published = active;
+	if (mirror_on()) /* spans must reach the library, though the gate does not accept them */
+		active |= PROFD_SOURCE_SPANS;
 	/* [active] Release: a thread that sees recording on sees its generation. */
 	__atomic_store_n(&profd_active_sources, active, __ATOMIC_RELEASE);
 }
@@ -249,7 +253,7 @@ void sources_abandon(void)
 void sources_await_first_use(void)
 {
 	/* Off, then on: the new generation disowns the spans that the parent had open. */
-	profd_active_sources = 0;
+	published = 0;
 	publish(ACTIVE_FORKED, 0);
 }
 

@@ -1,4 +1,5 @@
 /* Spans, instants, counters and memory events. */
+#include "mirror.h"
 #include "payload.h"
 #include "writer.h"
 
@@ -85,11 +86,15 @@ __attribute__((always_inline)) static inline void push(uint64_t gate, struct shm
 
 void profd_begin(profd_name_t name)
 {
+	if (mirror_on())
+		mirror_push(name, NULL);
 	push(client_gate(), head_of(SHM_BEGIN, name, PROFD_KIND_USER, 0), NULL);
 }
 
 void profd_begin_kind(profd_name_t name, enum profd_kind kind)
 {
+	if (mirror_on())
+		mirror_push(name, NULL);
 	push(client_gate(), head_of(SHM_BEGIN, name, kind, 0), NULL);
 }
 
@@ -99,11 +104,15 @@ void profd_begin_event(const struct profd_event *event)
 	struct payload payload;
 	uint64_t gate = client_gate();
 	build_event(gate, SHM_BEGIN, event, &head, &payload);
+	if (mirror_on())
+		mirror_push(0, event);
 	push(gate, head, &payload);
 }
 
 void profd_end(void)
 {
+	if (mirror_on())
+		mirror_pop();
 	struct writer *writer = writer_ready(client_gate());
 	if (UNLIKELY(!writer || writer->depth == 0))
 		return;
@@ -114,7 +123,7 @@ void profd_end(void)
 	writer_leave(writer);
 }
 
-profd_span_t profd_span_begin(const struct profd_event *event)
+static inline profd_span_t span_begin(const struct profd_event *event)
 {
 	struct shm_record head;
 	struct payload payload;
@@ -126,6 +135,12 @@ profd_span_t profd_span_begin(const struct profd_event *event)
 	profd_span_t span = write_begin(writer, head, &payload);
 	writer_leave(writer);
 	return span;
+}
+
+profd_span_t profd_span_begin(const struct profd_event *event)
+{
+	profd_span_t span = span_begin(event);
+	return mirror_on() ? mirror_span_begin(span, event) : span;
 }
 
 /* The room kept for this end is in another thread's ring, so it goes into this ring's spare room. */
@@ -145,6 +160,8 @@ static void end_for_other_thread(struct writer *writer, struct shm_record end)
 
 void profd_span_end(profd_span_t span)
 {
+	if (mirror_on())
+		span = mirror_span_end(span);
 	uint64_t gate = client_gate();
 	if (!span || span >> 48 != (uint16_t)(gate >> 32) || !(uint32_t)gate)
 		return;
@@ -166,6 +183,8 @@ void profd_instant_event(const struct profd_event *event)
 {
 	struct shm_record head;
 	struct payload payload;
+	if (mirror_on())
+		mirror_mark(event);
 	if (!build_event(client_gate(), SHM_INSTANT, event, &head, &payload))
 		return;
 	head.ticks = client_ticks();

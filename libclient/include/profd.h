@@ -235,7 +235,8 @@ struct profd_collector {
 	uint32_t reserved;
 	void *context;
 	/* The sources that captures want now or soon: called before recording starts, and again after the
-	 * last flush. Runs on the library's thread, and may block for a bounded time to warm up. */
+	 * last flush, and anew in a forked child. Runs on the library's thread, and may block for a bounded
+	 * time to warm up. */
 	void (*prepare)(void *context, uint32_t sources);
 	/* The sources to record from this moment. Runs on the library's thread or inside profd_step(), never
 	 * twice at once nor during a fork, and must return quickly. */
@@ -312,6 +313,7 @@ struct profd_device {
 	uint32_t registers_per_block, registers_per_multiprocessor;
 	uint32_t shared_bytes_per_block, shared_bytes_per_multiprocessor;
 	uint32_t reserved;
+	const char *uuid; /* tells devices apart across processes, whose ids may differ; may be NULL */
 };
 
 PROFD_API void profd_submit_call(const struct profd_device_call *call);
