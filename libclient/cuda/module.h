@@ -1,0 +1,14 @@
+/* The entry points of libprofd_cuda.so. Each is found with dlsym. */
+#pragma once
+
+#include "profd.h"
+
+/* For libprofd, when a capture first wants the GPU. Later calls do nothing. */
+PROFD_API void profd_module_init(void);
+
+/* For the CUDA driver, from inside cuInit, through $CUDA_INJECTION64_PATH. */
+PROFD_API int InitializeInjection(void);
+
+/* For profctl doctor: whether CUPTI loads and accepts a subscriber, which initialises CUDA. Writes a
+ * sentence about it. */
+PROFD_API int profd_cuda_check(char *text, size_t bytes);
