@@ -1,3 +1,3 @@
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 add_executable(profctl ${sources})
-target_link_libraries(profctl PRIVATE analysis exporters trace)
+target_link_libraries(profctl PRIVATE analysis exporters trace shm ${CMAKE_DL_LIBS})

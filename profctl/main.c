@@ -8,7 +8,8 @@
 /* Each is defined as NAME_verb in NAME.c. Help lists them in this order. */
 /* clang-format off */
 #define VERBS(X) \
-	X(export)
+	X(export) \
+	X(doctor)
 /* clang-format on */
 
 #define DECLARE(name) extern const struct verb name##_verb;
