@@ -35,14 +35,20 @@ static void publish(uint32_t extra_bits, uint64_t ticks)
 	if (active && !published) {
 		generation++;
 		generation_ticks = ticks;
+		/* The inline checks open before the gate, or the end of a span that they skipped could close
+		 * one that the gate let in. */
+		atomic_store_explicit(&client.gate, (uint64_t)generation << 32 | late, memory_order_relaxed);
 	}
-	uint32_t accepted = recording | late | (extra_bits ? PROFD_SOURCE_SPANS | PROFD_SOURCE_OPERATORS : 0);
-	atomic_store_explicit(&client.gate, (uint64_t)generation << 32 | accepted, memory_order_relaxed);
 	published = active;
 	if (mirror_on()) /* spans must reach the library, though the gate does not accept them */
 		active |= PROFD_SOURCE_SPANS;
 	/* [active] Release: a thread that sees recording on sees its generation. */
-	__atomic_store_n(&profd_active_sources, active, __ATOMIC_RELEASE);
+	if (active)
+		__atomic_store_n(&profd_active_sources, active, __ATOMIC_RELEASE);
+	uint32_t accepted = recording | late | (extra_bits ? PROFD_SOURCE_SPANS | PROFD_SOURCE_OPERATORS : 0);
+	atomic_store_explicit(&client.gate, (uint64_t)generation << 32 | accepted, memory_order_release);
+	if (!active) /* and they close after it */
+		__atomic_store_n(&profd_active_sources, 0, __ATOMIC_RELEASE);
 }
 
 /* An opening edge leaves room for every slot to close. */

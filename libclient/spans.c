@@ -58,9 +58,14 @@ static inline profd_span_t write_begin(struct writer *writer, struct shm_record 
 {
 	if (!writer_has_room(writer, 2 + head.payload_cells + writer->spare))
 		return 0;
+	head.ticks = client_ticks();
+	/* A thread that slept through a pause would stamp this generation's time on a span of the last one,
+	 * whose end is never written. Relaxed: the clock is read first, and a sleep is long. */
+	uint64_t gate = atomic_load_explicit(&client.gate, memory_order_relaxed);
+	if (UNLIKELY(gate >> 32 != writer->generation || !gate_accepts(gate, head)))
+		return 0;
 	profd_span_t span = span_token(writer);
 	writer->owed++;
-	head.ticks = client_ticks();
 	ring_write(&writer->ring, head, payload);
 	return span;
 }
