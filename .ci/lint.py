@@ -9,6 +9,7 @@ import functools
 import hashlib
 import json
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -64,12 +65,14 @@ def tidy_all(sources, jobs):
     settings += digest(ROOT / ".clang-tidy")
     built = [entries[source] for source in sources if source in entries]
     print(f"clang-tidy: {len(built)} files", flush=True)
-    clean = True
+    seen = set()  # a fault in a header is found once for each file that includes it
     with ThreadPoolExecutor(jobs) as pool:
         for complaints in pool.map(lambda entry: tidy(entry, settings), built):
-            print(complaints, end="", flush=True)
-            clean = clean and not complaints
-    return clean
+            for complaint in re.split(r"(?m)^(?=\S+: error: )", complaints):
+                if complaint and complaint not in seen:
+                    print(complaint, end="", flush=True)
+                    seen.add(complaint)
+    return not seen
 
 
 def run(command, files):

@@ -53,8 +53,10 @@ void *array_grow(void *items, size_t *capacity, size_t item_bytes) __attribute__
 	})
 
 /* Loops with `item` pointing at each item. The array must not change meanwhile. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): `item` is declared */
 #define ARRAY_EACH(item, array)                                                                              \
 	for (__auto_type item = (array)->items; (item) && (item) < (array)->items + (array)->count; (item)++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* Removes the first item that equals `value`, if there is one. */
 #define ARRAY_DROP(array, value)                                                                             \
