@@ -1,0 +1,5 @@
+foreach(name puppet span_costs)
+  add_executable(${name} ${name}.c)
+  target_link_libraries(${name} PRIVATE client shm common)
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests/rigs)
+endforeach()
