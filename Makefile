@@ -36,6 +36,7 @@ all:
 	$(call compile,build)
 
 demo: all
+	$(call compile,build,trainer)
 	@examples/demo.sh
 
 test: test-unit test-e2e
