@@ -12,6 +12,7 @@
 struct analysis_options {
 	struct number_set ranks, steps; /* empty for all */
 	bool without_helpers;           /* leaves out loader workers and launchers */
+	bool counted_steps_only;        /* also in the sums by name, for a process that has such steps */
 	bool by_process, by_thread, by_shape;
 	uint32_t stack_depth; /* also groups operators by this many of their innermost frames */
 	bool details;         /* also sums what each operator holds */
@@ -153,7 +154,7 @@ struct analysis_collective {
 	double arrived_last; /* calls in which this rank had the shortest */
 };
 
-/* The outermost whole spans of one phase. */
+/* The outermost whole spans of one phase, in the steps that `totals` covers. */
 struct analysis_phase_spans {
 	double calls;
 	struct analysis_stat host_ns, device_ns;
@@ -168,6 +169,7 @@ struct analysis_process {
 	bool has_operators, has_device_work, has_kernels, has_communication_kernels;
 	int64_t dropped, damaged;
 	double cpu_ns, cpu_wall_ns;
+	double recorded_ns; /* all that was selected, in steps or not */
 	ARRAY(struct analysis_step) steps; /* those selected, by time */
 	size_t counted_steps;
 	/* Sums over the counted steps or, if there are none, over all that was recorded. */

@@ -1,0 +1,269 @@
+/* Runs the parts of the analysis over each process, and joins the windows of one process. */
+#include <errno.h>
+#include <inttypes.h>
+
+#include "measure.h"
+
+struct trace_bytes analysis_text(const struct analysis *analysis, uint32_t text)
+{
+	const struct interned *found = &analysis->texts.keys.items[text];
+	return (struct trace_bytes){found->data, found->size};
+}
+
+const char *analysis_phase_name(enum analysis_phase phase)
+{
+	static const char *const names[] = {"loading", "forward", "backward", "optimizer", "other"};
+	return names[phase];
+}
+
+const char *analysis_group_kind(const struct analysis_group *group)
+{
+	static const char *const types[] = {
+		[TRACE_EVENT_STEP] = "step", [TRACE_EVENT_CALL] = "call", [TRACE_EVENT_MEMORY] = "memory"};
+	static const char *const activities[] = {"kernel", "memcpy", "memset"};
+	if (group->key.type == TRACE_EVENT_SPAN)
+		return trace_kind_name(group->key.kind);
+	return group->key.type == TRACE_EVENT_ACTIVITY ? activities[group->key.kind] : types[group->key.type];
+}
+
+static bool has_helper_role(const struct trace_process *source)
+{
+	return strncmp(source->role, "loader worker", strlen("loader worker")) == 0 ||
+	       strcmp(source->role, "launcher") == 0;
+}
+
+char *analysis_process_label(const struct analysis_process *process)
+{
+	const struct trace_process *source = process->source;
+	const char *role = process->helper ? source->role : "", *space = *role ? " " : "";
+	if (source->rank >= 0 && (*role || !process->helper))
+		return xasprintf("rank %" PRId64 "%s%s", source->rank, space, role);
+	return xasprintf("pid %" PRId64 "%s%s", source->pid, space, role);
+}
+
+/* ---- The walk in launch order ---- */
+
+static int visit(void *context, const struct trace_event *event)
+{
+	struct measure *measure = context;
+	measure->steps_seen += event->type == TRACE_EVENT_STEP;
+	measure->step = event->step == TRACE_NO_STEP ? &measure->outside
+	                                             : &measure->steps.items[measure->steps_seen - 1];
+	bool selected = event_selected(measure, measure->step, event->begin_ns);
+	if (event->type == TRACE_EVENT_STEP)
+		tally_step(measure, event);
+	if (event->type <= TRACE_EVENT_CALL) {
+		struct frame *frame = ARRAY_AT(&measure->frames, event->slot);
+		*frame = (struct frame){.selected = selected};
+		groups_enter(measure, event, frame);
+		tally_enter(measure, event, frame);
+	} else if (event->type == TRACE_EVENT_MEMORY) {
+		groups_add_memory(measure, event, selected);
+		memory_add(measure, event, selected);
+	} else if (is_device_work(event)) {
+		groups_add_work(measure, event, selected);
+		if (selected)
+			tally_work(measure, event);
+	}
+	if (selected && event->kind == TRACE_KIND_COMMUNICATION &&
+	    (event->type == TRACE_EVENT_SPAN || is_device_work(event)))
+		collectives_add(measure, event);
+	return 0;
+}
+
+static int leave(void *context, const struct trace_event *event)
+{
+	struct measure *measure = context;
+	groups_leave(measure, event, frame_of(measure, event));
+	tally_leave(measure, event, frame_of(measure, event));
+	return 0;
+}
+
+static int measure_causes(struct measure *measure, struct error *err)
+{
+	struct trace_visitor visitor = {
+		.order = TRACE_BY_LAUNCH, .context = measure, .event = visit, .leave = leave};
+	measure->steps_seen = 0;
+	measure->allocated_bytes[PLACE_HOST] = measure->allocated_bytes[PLACE_DEVICE] = NAN;
+	for (int i = 0; i < STEP_VALUES; i++)
+		measure->covered_until_ns[i] = INT64_MIN;
+	return trace_walk_process(measure->trace, measure->source, &visitor, err);
+}
+
+/* ---- Processes ---- */
+
+static struct analysis_process *find_process(struct analysis *analysis, const struct trace_process *source)
+{
+	for (size_t i = analysis->processes.count; i-- > 0;) {
+		const struct trace_process *known = analysis->processes.items[i]->source;
+		if (known->rank != source->rank)
+			break; /* they come by rank */
+		if (known->pid == source->pid && known->file != source->file &&
+		    strcmp(known->host, source->host) == 0 && strcmp(known->job, source->job) == 0)
+			return analysis->processes.items[i];
+	}
+	return *ARRAY_PUSH(&analysis->processes) = xcalloc(1, sizeof(struct analysis_process));
+}
+
+/* A process with no steps follows its parent's or, as a fork server may stand between them, its rank's. */
+static const struct analysis_process *find_trainer(const struct measure *measure)
+{
+	const struct trace_process *source = measure->source;
+	for (size_t i = measure->analysis->processes.count; i-- > 0 && !measure->steps.count;) {
+		const struct analysis_process *other = measure->analysis->processes.items[i];
+		bool related = other->source->pid == source->parent_pid ||
+		               (other->source->rank == source->rank && has_helper_role(source));
+		if (related && other->steps.count && strcmp(other->source->host, source->host) == 0)
+			return other;
+	}
+	return NULL;
+}
+
+static int compare_steps(const void *left, const void *right)
+{
+	const struct analysis_step *a = left, *b = right;
+	return (a->host_begin_ns > b->host_begin_ns) - (a->host_begin_ns < b->host_begin_ns);
+}
+
+static void add_values(double *sums, const double *values)
+{
+	for (int i = 0; i < STEP_VALUES; i++)
+		sums[i] += values[i];
+}
+
+static void keep_steps(struct measure *measure)
+{
+	struct analysis_process *process = measure->process;
+	size_t earlier = process->steps.count;
+	for (size_t i = 0; i < measure->steps.count; i++) {
+		struct analysis_step *step = &measure->steps.items[i];
+		tally_finish(step);
+		if (!step_selected(measure, step))
+			continue;
+		*ARRAY_PUSH(&process->steps) = *step;
+		process->recorded_ns += step->values[STEP_DURATION];
+	}
+	if (earlier && earlier < process->steps.count &&
+	    compare_steps(&process->steps.items[earlier - 1], &process->steps.items[earlier]) > 0)
+		qsort(process->steps.items, process->steps.count, sizeof *process->steps.items,
+		      compare_steps);
+	tally_finish(&measure->outside);
+	if (measure->trainer || step_selected(measure, &measure->outside)) {
+		add_values(process->totals, measure->outside.values);
+		process->recorded_ns += measure->outside.values[STEP_DURATION];
+	}
+}
+
+static int measure_process(struct measure *measure, const struct trace_process *source, struct error *err)
+{
+	struct analysis_process *process = measure->process = find_process(measure->analysis, source);
+	process->source = measure->source = source;
+	process->dropped += source->dropped;
+	process->damaged += source->damaged;
+	process->cpu_ns += (double)source->cpu_ns;
+	process->cpu_wall_ns += (double)source->cpu_wall_ns;
+	int result = steps_find(measure, err);
+	measure->trainer = find_trainer(measure);
+	result = result ?: measure_causes(measure, err) ?: timeline_measure(measure, err);
+	if (result == 0)
+		keep_steps(measure);
+	return result;
+}
+
+static void finish_process(struct analysis_process *process, bool any_has_steps)
+{
+	process->helper = has_helper_role(process->source) || (any_has_steps && !process->steps.count);
+	for (size_t i = 0; i < process->steps.count; i++)
+		process->counted_steps += process->steps.items[i].counted;
+	if (process->counted_steps)
+		memset(process->totals, 0, sizeof process->totals);
+	for (size_t i = 0; i < process->steps.count; i++) {
+		double *values = process->steps.items[i].values;
+		/* Collectives that run side by side wait at the same time. */
+		values[STEP_WAITING] = MIN(values[STEP_WAITING], values[STEP_COLLECTIVES]);
+		if (process->steps.items[i].counted || !process->counted_steps)
+			add_values(process->totals, values);
+	}
+	process->totals[STEP_WAITING] = MIN(process->totals[STEP_WAITING], process->totals[STEP_COLLECTIVES]);
+}
+
+static int finish(struct analysis *analysis, struct error *err)
+{
+	bool any_has_steps = false;
+	for (size_t i = 0; i < analysis->processes.count; i++)
+		any_has_steps |= analysis->processes.items[i]->steps.count != 0;
+	for (size_t i = 0; i < analysis->processes.count; i++)
+		finish_process(analysis->processes.items[i], any_has_steps);
+	if (analysis->options.ranks.ranges.count && !analysis->processes.count)
+		return error_set(
+			err, ENOENT,
+			"the trace has none of those ranks; 'profctl summary --view processes' lists them");
+	if (analysis->options.steps.ranges.count && !any_has_steps)
+		return error_set(
+			err, ENOENT,
+			"the trace has none of those steps; 'profctl summary --view steps' lists them");
+	return 0;
+}
+
+static void measure_done(struct measure *measure)
+{
+	for (size_t i = 0; i < measure->frames.count; i++)
+		free(measure->frames.items[i].namesake);
+	free(measure->frames.items);
+	free(measure->steps.items);
+	free(measure->traits.by_name.items);
+	intern_done(&measure->group_keys);
+	buffer_done(&measure->text);
+	unpacked_done(&measure->unpacked);
+	collectives_free(measure->collectives);
+}
+
+int analysis_run(struct trace *trace, const struct analysis_options *options, struct analysis **ret_analysis,
+                 struct error *err)
+{
+	AUTO_ANALYSIS struct analysis *analysis = xcalloc(1, sizeof *analysis);
+	analysis->trace = trace;
+	analysis->options = *options;
+	intern(&analysis->texts, "", 0);
+	struct measure measure = {.analysis = analysis, .trace = trace, .collectives = collectives_new()};
+	int result = 0;
+	for (size_t i = 0; i < trace->processes.count && result == 0; i++) {
+		const struct trace_process *source = trace->processes.items[i];
+		/* As for torchrun, a job with no ranks is rank 0. */
+		int64_t rank = trace->processes.items[0]->rank < 0 ? 0 : source->rank;
+		if (number_set_has(&options->ranks, rank) &&
+		    !(options->without_helpers && has_helper_role(source)))
+			result = measure_process(&measure, source, err);
+	}
+	result = result ?: collectives_match(&measure, err) ?: finish(analysis, err);
+	measure_done(&measure);
+	if (result == 0) {
+		*ret_analysis = analysis;
+		analysis = NULL;
+	}
+	return result;
+}
+
+static void process_free(struct analysis_process *process)
+{
+	for (size_t i = 0; i < process->memory.count; i++)
+		free(process->memory.items[i].curve.items);
+	free(process->memory.items);
+	free(process->steps.items);
+	free(process->devices.items);
+	free(process->streams.items);
+	free(process->collectives.items);
+	free(process);
+}
+
+void analysis_free(struct analysis *analysis)
+{
+	if (!analysis)
+		return;
+	for (size_t i = 0; i < analysis->processes.count; i++)
+		process_free(analysis->processes.items[i]);
+	free(analysis->processes.items);
+	free(analysis->groups.items);
+	intern_done(&analysis->texts);
+	free(analysis);
+}

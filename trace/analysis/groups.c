@@ -1,0 +1,298 @@
+/* Sums spans, calls and device work by name. Costs climb from each event to its ancestors as they are left.
+ */
+#include "measure.h"
+#include "shapes.h"
+#include "trace_args.h"
+
+/* Past these, new shapes and stacks share one row, as they might never repeat. */
+enum {
+	MAX_GROUPS = 60000,
+	MAX_TEXT_BYTES = 16 << 20,
+};
+
+static void cost_add(struct analysis_cost *sum, const struct analysis_cost *cost, double sign)
+{
+	sum->device_ns += sign * cost->device_ns;
+	sum->kernel_ns += sign * cost->kernel_ns;
+	sum->tensor_core_ns += sign * cost->tensor_core_ns;
+	sum->flops += sign * cost->flops;
+	sum->operators += sign * cost->operators;
+	for (int place = 0; place < PLACE_COUNT; place++) {
+		sum->memory[place].allocated_bytes += sign * cost->memory[place].allocated_bytes;
+		sum->memory[place].freed_bytes += sign * cost->memory[place].freed_bytes;
+		sum->memory[place].allocations += sign * cost->memory[place].allocations;
+		sum->memory[place].frees += sign * cost->memory[place].frees;
+	}
+}
+
+static enum family family_of(const struct trace_event *event)
+{
+	if (event->type == TRACE_EVENT_SPAN && event->kind == TRACE_KIND_FUNCTION)
+		return FAMILY_FUNCTION;
+	return event->type == TRACE_EVENT_SPAN && event->kind == TRACE_KIND_MODULE ? FAMILY_MODULE
+	                                                                           : FAMILY_PLAIN;
+}
+
+static bool is_operator(const struct trace_event *event)
+{
+	return event->type == TRACE_EVENT_SPAN && event->kind == TRACE_KIND_OPERATOR;
+}
+
+static struct frame *outer_frame(const struct measure *measure, const struct frame *frame, enum family family)
+{
+	return frame->outer[family] == NO_SLOT ? NULL : &measure->frames.items[frame->outer[family]];
+}
+
+static struct analysis_group *group_at(const struct measure *measure, uint32_t group)
+{
+	return &measure->analysis->groups.items[group];
+}
+
+/* ---- Finding an event's group ---- */
+
+static uint32_t intern_text(struct measure *measure)
+{
+	struct intern_table *texts = &measure->analysis->texts;
+	uint32_t number;
+	if (intern_find(texts, buffer_text(&measure->text), measure->text.size, &number))
+		return number;
+	if (texts->held_bytes > MAX_TEXT_BYTES || measure->analysis->groups.count >= MAX_GROUPS)
+		return intern(texts, "(too many)", strlen("(too many)"));
+	return intern(texts, measure->text.data, measure->text.size);
+}
+
+/* Innermost first, joined by ';'. Old traces have that as an argument. */
+static void stack_text(const struct trace_event *event, uint32_t depth, struct buffer *out)
+{
+	struct trace_bytes given = trace_arg_text(event->args, "Call stack");
+	for (size_t i = 0; i < given.size && !(given.data[i] == ';' && --depth == 0); i++)
+		buffer_add_byte(out, given.data[i]);
+	for (event = event->parent; event && depth && !given.size; event = event->parent) {
+		if (family_of(event) == FAMILY_PLAIN)
+			continue;
+		buffer_add_text(out, out->size ? ";" : "");
+		buffer_add(out, event->text.data, event->text.size);
+		depth--;
+	}
+}
+
+static struct group_key key_of(const struct measure *measure, const struct trace_event *event)
+{
+	const struct analysis_options *options = &measure->analysis->options;
+	bool is_work = event->type == TRACE_EVENT_ACTIVITY;
+	const struct trace_event *on_thread = is_work ? event->parent : event;
+	return (struct group_key){
+		.process = options->by_process || options->by_thread ? measure->process : NULL,
+		.tid = options->by_thread && on_thread ? on_thread->lane->tid : 0,
+		.name = event->name,
+		.parent = NO_GROUP,
+		.type = event->type,
+		.kind = is_work ? event->activity->type : event->kind,
+		.communicates = event->kind == TRACE_KIND_COMMUNICATION,
+	};
+}
+
+static uint32_t find_group(struct measure *measure, const struct group_key *key)
+{
+	uint32_t group = intern(&measure->group_keys, key, sizeof *key);
+	if (group == measure->analysis->groups.count)
+		ARRAY_PUSH(&measure->analysis->groups)->key = *key;
+	return group;
+}
+
+static uint32_t find_span_group(struct measure *measure, const struct trace_event *event,
+                                const struct frame *frame)
+{
+	struct analysis *analysis = measure->analysis;
+	struct group_key key = key_of(measure, event);
+	enum family family = family_of(event);
+	if (family == FAMILY_MODULE && frame->outer[family] != NO_SLOT)
+		key.parent = outer_frame(measure, frame, family)->sample.group;
+	analysis->has_stacks |= family == FAMILY_FUNCTION;
+	if (event->args.size && is_operator(event) && !analysis->has_shapes)
+		analysis->has_shapes = trace_arg_packed(event->args, "Input Dims").size != 0;
+	if (analysis->options.by_shape && family == FAMILY_PLAIN) {
+		measure->text.size = 0;
+		shapes_text(event->args, &measure->unpacked, &measure->text);
+		key.shapes = intern_text(measure);
+	}
+	if (analysis->options.stack_depth && is_operator(event)) {
+		measure->text.size = 0;
+		stack_text(event, analysis->options.stack_depth, &measure->text);
+		key.stack = intern_text(measure);
+		analysis->has_stacks |= key.stack != 0;
+	}
+	return find_group(measure, &key);
+}
+
+/* The group of an event among those that `holder` holds, if that is a whole operator; otherwise NO_GROUP. */
+static uint32_t find_detail(struct measure *measure, const struct trace_event *event,
+                            const struct frame *holder)
+{
+	if (!measure->analysis->options.details || !holder || !holder->holds_details)
+		return NO_GROUP;
+	struct group_key key = key_of(measure, event);
+	key.parent = holder->sample.group;
+	key.detail = true;
+	return find_group(measure, &key);
+}
+
+/* ---- Spans, steps and calls ---- */
+
+void groups_enter(struct measure *measure, const struct trace_event *event, struct frame *frame)
+{
+	const struct frame *parent = frame_of(measure, event->parent);
+	for (int family = 0; family < FAMILY_COUNT; family++)
+		frame->outer[family] = parent ? parent->outer[family] : NO_SLOT;
+	if (parent)
+		frame->outer[family_of(event->parent)] = event->parent->slot;
+	struct sample *sample = &frame->sample;
+	sample->group = find_span_group(measure, event, frame);
+	sample->host_ns = event_ns(event);
+	if (is_operator(event)) {
+		sample->total.operators = 1;
+		sample->total.flops = event->args.size ? shapes_flops(event, &measure->unpacked) : 0;
+		sample->tensor_core_eligible = event_traits(measure, event) & TRAIT_ELIGIBLE;
+		frame->holds_details = frame->selected && event->state == TRACE_WHOLE;
+	}
+	frame->under_eligible = sample->tensor_core_eligible || (parent && parent->under_eligible);
+
+	struct frame *outer = outer_frame(measure, frame, family_of(event));
+	if (outer && !(event->track && event->kind == TRACE_KIND_COMMUNICATION)) {
+		outer->children++;
+		outer->sample.nested_host_ns += sample->host_ns;
+	}
+}
+
+static struct analysis_group *add_sample(struct measure *measure, uint32_t number,
+                                         const struct sample *sample)
+{
+	struct analysis_group *group = group_at(measure, number);
+	group->calls++;
+	stat_add(&group->host_ns, sample->host_ns, group->calls);
+	stat_add(&group->device_ns, sample->total.device_ns, group->calls);
+	group->self_host_ns += MAX(sample->host_ns - sample->nested_host_ns, 0);
+	cost_add(&group->total, &sample->total, 1);
+	cost_add(&group->self, &sample->total, 1);
+	cost_add(&group->self, &sample->nested, -1);
+	group->tensor_core_eligible |= sample->tensor_core_eligible;
+	return group;
+}
+
+static void add_call(struct measure *measure, const struct sample *sample, uint32_t detail)
+{
+	add_sample(measure, sample->group, sample);
+	if (detail != NO_GROUP)
+		add_sample(measure, detail, sample);
+}
+
+/* An operator that only hands on to another of its name is one call, as in PyTorch's tables. */
+static void settle_namesake(struct measure *measure, const struct trace_event *event, struct frame *frame)
+{
+	struct sample *sample = &frame->sample, *inner = frame->namesake;
+	if (frame->children == 1) {
+		sample->total.flops -= inner->total.flops - inner->nested.flops;
+		sample->total.operators--;
+		sample->nested_host_ns = inner->nested_host_ns;
+		sample->nested = inner->nested;
+	} else {
+		add_call(measure, inner, find_detail(measure, event, frame));
+	}
+	free(inner);
+	frame->namesake = NULL;
+}
+
+static bool is_namesake(const struct measure *measure, const struct trace_event *event,
+                        const struct frame *outer)
+{
+	if (!outer || !outer->holds_details || outer->children != 1 || outer->namesake || !is_operator(event))
+		return false;
+	return event->name != TRACE_NAME_EXCESS &&
+	       group_at(measure, outer->sample.group)->key.name == event->name;
+}
+
+void groups_leave(struct measure *measure, const struct trace_event *event, struct frame *frame)
+{
+	struct sample *sample = &frame->sample;
+	if (frame->namesake)
+		settle_namesake(measure, event, frame);
+	sample->tensor_core_eligible |= sample->total.tensor_core_ns > 0;
+	enum family family = family_of(event);
+	struct frame *parent = frame_of(measure, event->parent), *outer = outer_frame(measure, frame, family);
+	if (parent) {
+		cost_add(&parent->sample.total, &sample->total, 1);
+		parent->sample.tensor_core_eligible |= sample->tensor_core_eligible;
+	}
+	/* What a call launches is its operator's own doing. */
+	if (outer && event->type != TRACE_EVENT_CALL)
+		cost_add(&outer->sample.nested, &sample->total, 1);
+	if (!frame->selected)
+		return;
+	if (event->state != TRACE_WHOLE)
+		group_at(measure, sample->group)->partial++;
+	else if (is_namesake(measure, event, outer))
+		outer->namesake = xmemdup(sample, sizeof *sample);
+	else
+		add_call(measure, sample, find_detail(measure, event, outer));
+}
+
+/* ---- Device work and memory ---- */
+
+static void add_work(struct measure *measure, uint32_t number, const struct sample *sample,
+                     const struct trace_event *work)
+{
+	struct analysis_group *group = add_sample(measure, number, sample);
+	const struct trace_activity *activity = work->activity;
+	double ns = event_ns(work);
+	group->bytes += (double)activity->bytes;
+	if (activity->blocks_per_sm >= 0) {
+		group->blocks_per_sm_sum += activity->blocks_per_sm * ns;
+		group->blocks_per_sm_ns += ns;
+	}
+	if (activity->occupancy_percent >= 0) {
+		group->occupancy_sum += activity->occupancy_percent * ns;
+		group->occupancy_ns += ns;
+	}
+	if (work->parent) {
+		group->launches++;
+		group->launch_ns += event_ns(work->parent) / MAX(work->parent->call.activities, 1);
+		stat_add(&group->delay_ns, launch_delay_ns(work), group->launches);
+	}
+}
+
+void groups_add_work(struct measure *measure, const struct trace_event *work, bool selected)
+{
+	struct sample sample = {.total.device_ns = event_ns(work)};
+	if (work->activity->type == TRACE_ACTIVITY_KERNEL) {
+		sample.tensor_core_eligible = event_traits(measure, work) & TRAIT_TENSOR_CORE;
+		sample.total.kernel_ns = event_ns(work);
+		sample.total.tensor_core_ns = sample.tensor_core_eligible ? event_ns(work) : 0;
+	}
+	struct frame *call = frame_of(measure, work->parent);
+	if (call)
+		cost_add(&call->sample.total, &sample.total, 1);
+	if (!selected)
+		return;
+	struct group_key key = key_of(measure, work);
+	add_work(measure, find_group(measure, &key), &sample, work);
+	uint32_t detail = find_detail(measure, work, call ? outer_frame(measure, call, FAMILY_PLAIN) : NULL);
+	if (detail != NO_GROUP)
+		add_work(measure, detail, &sample, work);
+}
+
+void groups_add_memory(struct measure *measure, const struct trace_event *event, bool selected)
+{
+	struct sample sample = {0};
+	double bytes = (double)event->memory.bytes;
+	sample.total.memory[event->memory.device < 0 ? PLACE_HOST : PLACE_DEVICE] =
+		(struct memory_use){MAX(bytes, 0), MAX(-bytes, 0), bytes > 0, bytes < 0};
+	struct frame *parent = frame_of(measure, event->parent);
+	if (parent)
+		cost_add(&parent->sample.total, &sample.total, 1);
+	bool has_owner = parent &&
+	                 (family_of(event->parent) == FAMILY_PLAIN || parent->outer[FAMILY_PLAIN] != NO_SLOT);
+	if (selected && !has_owner) {
+		struct group_key key = key_of(measure, event);
+		add_sample(measure, find_group(measure, &key), &sample);
+	}
+}

@@ -1,0 +1,134 @@
+/* What the parts of the analysis share while they measure one process in one window. It is walked three
+ * times: for the bounds of its steps, in launch order for what caused what, and by time for what overlaps. */
+#pragma once
+
+#include "analysis.h"
+#include "traits.h"
+
+#define NO_SLOT UINT32_MAX
+
+/* A span's self time is what it spends outside spans of its own family. So recording Python functions and
+ * modules changes no operator's figures. */
+enum family {
+	FAMILY_PLAIN,
+	FAMILY_FUNCTION,
+	FAMILY_MODULE,
+	FAMILY_COUNT,
+};
+
+/* One call of a group. */
+struct sample {
+	uint32_t group;
+	bool tensor_core_eligible;
+	double host_ns, nested_host_ns;
+	struct analysis_cost total, nested;
+};
+
+/* A span, step or call that has been entered and not yet left. */
+struct frame {
+	struct sample sample;
+	uint32_t outer[FAMILY_COUNT]; /* slots of the nearest ancestors */
+	uint32_t children;            /* of its own family */
+	bool selected, under_eligible;
+	bool holds_details;      /* it is a whole, selected operator */
+	struct sample *namesake; /* an operator's first child of its own name, until it is left */
+
+	enum analysis_phase phase;
+	bool opens_phase, averaged;
+	uint32_t phase_slot;                   /* of the span that opened the phase */
+	double ceded_host_ns, ceded_device_ns; /* to phases that it holds */
+};
+
+struct measure {
+	struct analysis *analysis;
+	struct trace *trace;
+	struct traits traits;
+	struct intern_table group_keys;
+	struct buffer text;
+	struct unpacked unpacked;
+	struct collectives *collectives;
+
+	/* Of the current process and window. */
+	struct analysis_process *process;
+	const struct trace_process *source;
+	const struct analysis_process *trainer; /* whose steps stand for those that the process lacks */
+	ARRAY(struct analysis_step) steps;      /* selected or not */
+	struct analysis_step outside;           /* the time between steps; its bounds hold all events */
+	bool has_counted, declares_forward;
+	ARRAY(struct frame) frames; /* by slot */
+
+	/* Where the walk in launch order is. */
+	struct analysis_step *step; /* of the current event; may be `outside` */
+	size_t steps_seen;
+	int64_t covered_until_ns[STEP_VALUES];
+	uint64_t pageable_call_id, launch_call_id;
+	double allocated_bytes[PLACE_COUNT];
+};
+
+static inline double event_ns(const struct trace_event *event)
+{
+	return (double)(event->end_ns - event->begin_ns);
+}
+
+/* A kernel, copy or memset. */
+static inline bool is_device_work(const struct trace_event *event)
+{
+	return event->type == TRACE_EVENT_ACTIVITY && event->activity->type <= TRACE_ACTIVITY_MEMSET;
+}
+
+static inline double launch_delay_ns(const struct trace_event *work)
+{
+	return (double)MAX(work->begin_ns - work->activity->launch.end_ns, 0);
+}
+
+static inline struct frame *frame_of(const struct measure *measure, const struct trace_event *event)
+{
+	return event ? &measure->frames.items[event->slot] : NULL;
+}
+
+static inline unsigned event_traits(struct measure *measure, const struct trace_event *event)
+{
+	return traits_of(&measure->traits, event);
+}
+
+/* `count` includes this value. */
+static inline void stat_add(struct analysis_stat *stat, double value, double count)
+{
+	stat->total += value;
+	stat->min = count == 1 ? value : MIN(stat->min, value);
+	stat->max = MAX(stat->max, value);
+}
+
+/* steps.c */
+int steps_find(struct measure *measure, struct error *err);
+bool step_selected(const struct measure *measure, const struct analysis_step *step);
+/* For an event of `step`, which may be `outside`. */
+bool event_selected(const struct measure *measure, const struct analysis_step *step, int64_t begin_ns);
+/* Of steps in the order of time: how many had begun on the host, and the one that had not ended, or NULL. */
+size_t steps_begun(const struct analysis_step *steps, size_t count, int64_t time_ns);
+struct analysis_step *step_at(struct analysis_step *steps, size_t count, int64_t time_ns);
+
+/* tally.c: each step's phases and counts. */
+void tally_step(struct measure *measure, const struct trace_event *event);
+void tally_enter(struct measure *measure, const struct trace_event *event, struct frame *frame);
+void tally_leave(struct measure *measure, const struct trace_event *event, const struct frame *frame);
+void tally_work(struct measure *measure, const struct trace_event *work);
+void tally_finish(struct analysis_step *step);
+
+/* groups.c: sums by name. */
+void groups_enter(struct measure *measure, const struct trace_event *event, struct frame *frame);
+void groups_leave(struct measure *measure, const struct trace_event *event, struct frame *frame);
+void groups_add_work(struct measure *measure, const struct trace_event *work, bool selected);
+void groups_add_memory(struct measure *measure, const struct trace_event *event, bool selected);
+
+/* memory.c */
+void memory_add(struct measure *measure, const struct trace_event *event, bool selected);
+
+/* timeline.c: whatever needs the order of time. */
+int timeline_measure(struct measure *measure, struct error *err);
+
+/* collectives.c */
+struct collectives *collectives_new(void);
+void collectives_free(struct collectives *collectives);
+void collectives_add(struct measure *measure, const struct trace_event *event);
+int collectives_match(struct measure *measure, struct error *err);

@@ -1,0 +1,156 @@
+/* Finds where a process's steps begin and end, and which of them count. */
+#include "measure.h"
+
+#define STUB_SHARE 0.8 /* of the device work of the step before */
+
+struct finder {
+	struct measure *measure;
+	int64_t first_work_ns;  /* when the work that the first step launched began */
+	int64_t earlier_end_ns; /* when work from before the steps ended */
+};
+
+static void add_step(struct measure *measure, const struct trace_event *event)
+{
+	struct analysis_step *step = ARRAY_PUSH(&measure->steps);
+	*step = (struct analysis_step){
+		.number = event->step,
+		.begin_ns = event->begin_ns,
+		.end_ns = event->end_ns,
+		.host_begin_ns = event->begin_ns,
+		.host_end_ns = event->end_ns,
+		.source = measure->source,
+		.state = event->state,
+		.counted = event->state == TRACE_WHOLE,
+	};
+	step->values[STEP_HOST_DURATION] = event_ns(event);
+	step->values[STEP_SAMPLE_COUNT] = (double)event->samples;
+}
+
+static void add_work(struct finder *finder, const struct trace_event *work, struct analysis_step *step)
+{
+	struct measure *measure = finder->measure;
+	bool is_kernel = work->activity->type == TRACE_ACTIVITY_KERNEL;
+	measure->process->has_device_work = true;
+	if (is_kernel && work->kind == TRACE_KIND_COMMUNICATION)
+		measure->process->has_communication_kernels = true;
+	else if (is_kernel)
+		measure->process->has_kernels = true;
+
+	if (step == &measure->outside || !work->parent) {
+		if (work->end_ns < finder->first_work_ns)
+			finder->earlier_end_ns = MAX(finder->earlier_end_ns, work->end_ns);
+	} else {
+		step->end_ns = MAX(step->end_ns, work->end_ns);
+		if (step == measure->steps.items)
+			finder->first_work_ns = MIN(finder->first_work_ns, work->begin_ns);
+	}
+	step->values[STEP_DEVICE_WORK_COUNT] += work->parent != NULL;
+}
+
+static int visit(void *context, const struct trace_event *event)
+{
+	struct finder *finder = context;
+	struct measure *measure = finder->measure;
+	if (event->type == TRACE_EVENT_STEP)
+		add_step(measure, event);
+	if (event->type > TRACE_EVENT_CALL && !is_device_work(event))
+		return 0;
+	struct analysis_step *step = event->step == TRACE_NO_STEP
+	                                     ? &measure->outside
+	                                     : &measure->steps.items[measure->steps.count - 1];
+	if (event->type == TRACE_EVENT_ACTIVITY) {
+		add_work(finder, event, step);
+	} else if (event->type == TRACE_EVENT_SPAN) {
+		step->values[STEP_SPAN_COUNT] += event->kind != TRACE_KIND_FUNCTION;
+		measure->process->has_operators |= event->kind == TRACE_KIND_OPERATOR;
+		measure->declares_forward |= event->kind == TRACE_KIND_FORWARD;
+	}
+	measure->outside.begin_ns = MIN(measure->outside.begin_ns, event->begin_ns);
+	measure->outside.end_ns = MAX(measure->outside.end_ns, event->end_ns);
+	return 0;
+}
+
+/* Stopping another profiler leaves a last step that is almost empty, or whose device work was not all
+ * collected, and does not mark it. */
+static void discount_stubs(struct analysis_step *steps, size_t count, bool has_device_work)
+{
+	enum step_value size = has_device_work ? STEP_DEVICE_WORK_COUNT : STEP_SPAN_COUNT;
+	size_t kept = count;
+	while (kept && steps[kept - 1].values[size] == 0)
+		kept--;
+	if (has_device_work && kept > 1 &&
+	    steps[kept - 1].values[size] < STUB_SHARE * steps[kept - 2].values[size])
+		kept--;
+	for (size_t i = kept; kept && i < count; i++)
+		steps[i].counted = false;
+}
+
+static bool is_foreign(const struct trace_process *source)
+{
+	return !object_get(source->description, "begin_time") && !object_get(source->description, "begin_ns");
+}
+
+int steps_find(struct measure *measure, struct error *err)
+{
+	struct finder finder = {measure, INT64_MAX, INT64_MIN};
+	struct trace_visitor visitor = {.order = TRACE_BY_LAUNCH, .context = &finder, .event = visit};
+	measure->outside =
+		(struct analysis_step){.number = TRACE_NO_STEP, .begin_ns = INT64_MAX, .end_ns = INT64_MIN};
+	measure->steps.count = 0;
+	measure->declares_forward = measure->has_counted = false;
+	int result = trace_walk_process(measure->trace, measure->source, &visitor, err);
+	if (measure->outside.begin_ns > measure->outside.end_ns)
+		measure->outside.begin_ns = measure->outside.end_ns = measure->source->begin_ns;
+
+	if (is_foreign(measure->source))
+		discount_stubs(measure->steps.items, measure->steps.count, measure->process->has_device_work);
+	int64_t previous_end_ns = finder.first_work_ns == INT64_MAX
+	                                  ? INT64_MIN
+	                                  : MIN(finder.earlier_end_ns, finder.first_work_ns);
+	for (size_t i = 0; i < measure->steps.count; i++) {
+		struct analysis_step *step = &measure->steps.items[i];
+		step->begin_ns = MAX(step->begin_ns, previous_end_ns);
+		previous_end_ns = step->end_ns = MAX(step->end_ns, step->begin_ns);
+		step->end_bytes[PLACE_HOST] = step->end_bytes[PLACE_DEVICE] = NAN;
+		measure->has_counted |=
+			step->counted && number_set_has(&measure->analysis->options.steps, step->number);
+	}
+	return result;
+}
+
+bool step_selected(const struct measure *measure, const struct analysis_step *step)
+{
+	const struct analysis_options *options = &measure->analysis->options;
+	if (options->counted_steps_only && measure->has_counted && !step->counted)
+		return false;
+	return !options->steps.ranges.count || number_set_has(&options->steps, step->number);
+}
+
+size_t steps_begun(const struct analysis_step *steps, size_t count, int64_t time_ns)
+{
+	size_t low = 0;
+	for (size_t high = count; low < high;) {
+		size_t middle = low + (high - low) / 2;
+		if (steps[middle].host_begin_ns <= time_ns)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+struct analysis_step *step_at(struct analysis_step *steps, size_t count, int64_t time_ns)
+{
+	size_t begun = steps_begun(steps, count, time_ns);
+	return begun && time_ns < steps[begun - 1].host_end_ns ? &steps[begun - 1] : NULL;
+}
+
+bool event_selected(const struct measure *measure, const struct analysis_step *step, int64_t begin_ns)
+{
+	const struct analysis_options *options = &measure->analysis->options;
+	const struct analysis_process *trainer = measure->trainer;
+	if (!options->steps.ranges.count && !options->counted_steps_only)
+		return true;
+	return trainer ? step_at(trainer->steps.items, trainer->steps.count, begin_ns) != NULL
+	               : step_selected(measure, step);
+}

@@ -1,0 +1,153 @@
+/* Gives each step its phases and counts, by where on the host things began. */
+#include "measure.h"
+#include "trace_args.h"
+
+/* Adds the part of the event that no earlier one covered, up to the end of the step, and returns it. */
+static double cover(struct measure *measure, enum step_value value, const struct trace_event *event)
+{
+	struct analysis_step *step = measure->step;
+	int64_t *until_ns = &measure->covered_until_ns[value];
+	int64_t from_ns = MAX(event->begin_ns, *until_ns);
+	int64_t to_ns = step == &measure->outside ? event->end_ns : MIN(event->end_ns, step->host_end_ns);
+	double added = to_ns > from_ns ? (double)(to_ns - from_ns) : 0;
+	*until_ns = MAX(*until_ns, event->end_ns);
+	step->values[value] += added;
+	return added;
+}
+
+/* Takes over what is left of the spans that began before the step. */
+void tally_step(struct measure *measure, const struct trace_event *event)
+{
+	struct analysis_step *step = measure->step;
+	for (enum step_value value = STEP_HOST_PHASE; value <= STEP_GC; value++) {
+		int64_t until_ns = measure->covered_until_ns[value];
+		if (until_ns <= event->begin_ns)
+			continue;
+		step->values[value] += (double)(MIN(until_ns, event->end_ns) - event->begin_ns);
+		if (step == measure->steps.items)
+			measure->outside.values[value] -= (double)(until_ns - event->begin_ns);
+	}
+	memcpy(step->end_bytes, measure->allocated_bytes, sizeof step->end_bytes);
+}
+
+static enum analysis_phase declared_phase(enum trace_kind kind)
+{
+	bool is_phase = kind >= TRACE_KIND_LOADING && kind <= TRACE_KIND_OPTIMIZER;
+	return is_phase ? PHASE_LOADING + (kind - TRACE_KIND_LOADING) : PHASE_OTHER;
+}
+
+/* PyTorch's own traces mark no backward pass and often no forward pass, but autograd leaves signs of both. */
+static enum analysis_phase phase_of(struct measure *measure, const struct trace_event *span)
+{
+	bool is_operator = span->kind == TRACE_KIND_OPERATOR;
+	if (is_operator && (event_traits(measure, span) & TRAIT_BACKWARD))
+		return PHASE_BACKWARD;
+	bool differentiable =
+		is_operator && span->args.size && trace_arg_int(span->args, "Sequence number", -1) >= 0;
+	if (!measure->declares_forward && (differentiable || span->kind == TRACE_KIND_MODULE))
+		return PHASE_FORWARD;
+	return declared_phase(span->kind);
+}
+
+/* The outermost phase holds, except that an optimizer's closure runs passes of its own. */
+static void enter_phase(struct measure *measure, const struct trace_event *span, struct frame *frame)
+{
+	bool in_optimizer = frame->phase == PHASE_OPTIMIZER;
+	if (frame->phase != PHASE_OTHER && !in_optimizer)
+		return;
+	enum analysis_phase phase = phase_of(measure, span);
+	bool guessed = phase != declared_phase(span->kind);
+	if (phase == frame->phase || phase == PHASE_OTHER ||
+	    (in_optimizer && guessed && phase == PHASE_FORWARD && span->kind != TRACE_KIND_MODULE))
+		return;
+	frame->phase = phase;
+	frame->opens_phase = true;
+	if (!frame->selected)
+		return;
+	double added = cover(measure, STEP_HOST_PHASE + phase, span);
+	cover(measure, STEP_HOST_PHASE + PHASE_OTHER, span); /* tally_finish() turns it into the rest */
+	if (in_optimizer)
+		measure->step->values[STEP_HOST_PHASE + PHASE_OPTIMIZER] -= added;
+}
+
+void tally_enter(struct measure *measure, const struct trace_event *event, struct frame *frame)
+{
+	const struct frame *parent = frame_of(measure, event->parent);
+	frame->phase = parent ? parent->phase : PHASE_OTHER;
+	frame->phase_slot = !parent               ? NO_SLOT
+	                    : parent->opens_phase ? event->parent->slot
+	                                          : parent->phase_slot;
+	if (event->type == TRACE_EVENT_SPAN)
+		enter_phase(measure, event, frame);
+	if (!frame->selected)
+		return;
+	double *values = measure->step->values;
+	frame->averaged = event->state == TRACE_WHOLE && (measure->step->counted || !measure->has_counted);
+	if (event->type == TRACE_EVENT_SPAN && event->kind == TRACE_KIND_GC) {
+		cover(measure, STEP_GC, event);
+		values[STEP_GC_COUNT]++;
+	} else if (event->type == TRACE_EVENT_CALL && (event_traits(measure, event) & TRAIT_WAITS)) {
+		values[STEP_SYNC] += event_ns(event);
+		values[STEP_SYNC_COUNT]++;
+	}
+}
+
+void tally_leave(struct measure *measure, const struct trace_event *event, const struct frame *frame)
+{
+	if (!frame->opens_phase)
+		return;
+	if (frame->phase_slot != NO_SLOT) {
+		measure->frames.items[frame->phase_slot].ceded_host_ns += event_ns(event);
+		measure->frames.items[frame->phase_slot].ceded_device_ns += frame->sample.total.device_ns;
+	}
+	if (!frame->averaged || frame->phase != declared_phase(event->kind))
+		return;
+	struct analysis_phase_spans *spans = &measure->process->phases[frame->phase];
+	spans->calls++;
+	stat_add(&spans->host_ns, MAX(event_ns(event) - frame->ceded_host_ns, 0), spans->calls);
+	stat_add(&spans->device_ns, frame->sample.total.device_ns - frame->ceded_device_ns, spans->calls);
+}
+
+/* One call may launch much work, and its time counts once. */
+static double call_ns_once(const struct trace_event *call, uint64_t *last_id)
+{
+	if (!call || call->id == *last_id)
+		return 0;
+	*last_id = call->id;
+	return event_ns(call);
+}
+
+void tally_work(struct measure *measure, const struct trace_event *work)
+{
+	const struct trace_event *call = work->parent;
+	const struct frame *frame = frame_of(measure, call);
+	double *values = measure->step->values, ns = event_ns(work);
+	unsigned traits = event_traits(measure, work);
+	values[STEP_DEVICE_PHASE + (frame ? frame->phase : PHASE_OTHER)] += ns;
+	values[STEP_LAUNCH] += call_ns_once(call, &measure->launch_call_id);
+	values[STEP_LAUNCH_DELAY] += call ? launch_delay_ns(work) : 0;
+	if (work->activity->type == TRACE_ACTIVITY_COPY && (traits & TRAIT_PAGEABLE)) {
+		values[STEP_PAGEABLE] += ns;
+		values[STEP_PAGEABLE_HOST] += call_ns_once(call, &measure->pageable_call_id);
+		values[STEP_PAGEABLE_BYTES] += (double)work->activity->bytes;
+	}
+	if (work->activity->type != TRACE_ACTIVITY_KERNEL)
+		return;
+	values[STEP_KERNEL_COUNT]++;
+	values[STEP_SHORT_KERNEL_COUNT] += call && call->call.activities == 1 && ns < event_ns(call);
+	if (work->kind == TRACE_KIND_COMMUNICATION)
+		return;
+	values[STEP_KERNEL_SUM] += ns;
+	if (traits & TRAIT_TENSOR_CORE)
+		values[STEP_TENSOR_CORE] += ns;
+	if ((traits & TRAIT_TENSOR_CORE) || (frame && frame->under_eligible))
+		values[STEP_TENSOR_CORE_ELIGIBLE] += ns;
+}
+
+void tally_finish(struct analysis_step *step)
+{
+	double *other = &step->values[STEP_HOST_PHASE + PHASE_OTHER];
+	if (step->number == TRACE_NO_STEP)
+		step->values[STEP_HOST_DURATION] = step->values[STEP_DURATION];
+	*other = MAX(step->values[STEP_HOST_DURATION] - *other, 0);
+}

@@ -1,0 +1,197 @@
+/* Sweeps over a process in the order of time, and gives each instant to a step and to what was active. */
+#include "devices.h"
+
+/* In the order in which they claim an instant. */
+enum activity {
+	ACTIVE_KERNEL,
+	ACTIVE_MEMCPY,
+	ACTIVE_MEMSET,
+	ACTIVE_COLLECTIVE_KERNEL,
+	ACTIVE_COLLECTIVE_SPAN,
+	ACTIVE_ENQUEUE, /* a collective's span, where a kernel does the work */
+	ACTIVE_CALL,
+	ACTIVE_LOADING,
+	ACTIVE_OPERATOR,
+	ACTIVE_SPAN,
+	ACTIVE_NOTHING,
+};
+
+#define BIT(activity) (1u << (activity))
+#define DEVICE_BITS (BIT(ACTIVE_COLLECTIVE_KERNEL + 1) - 1)
+
+struct sweep {
+	struct measure *measure;
+	struct devices *devices;
+	int64_t now_ns, until_ns[ACTIVE_NOTHING];
+	unsigned active;
+	size_t step; /* the first that has not ended by `now_ns` */
+	int64_t busy_until_ns;
+	size_t idle_step; /* and by `busy_until_ns` */
+};
+
+/* Returns the step that `time_ns` is in, or `outside`, and lowers `limit_ns` to when that changes. */
+static struct analysis_step *step_from(struct measure *measure, size_t *cursor, int64_t time_ns,
+                                       int64_t *limit_ns)
+{
+	while (*cursor < measure->steps.count && measure->steps.items[*cursor].end_ns <= time_ns)
+		++*cursor;
+	if (*cursor == measure->steps.count)
+		return &measure->outside;
+	struct analysis_step *step = &measure->steps.items[*cursor];
+	bool inside = time_ns >= step->begin_ns;
+	*limit_ns = MIN(*limit_ns, inside ? step->end_ns : step->begin_ns);
+	return inside ? step : &measure->outside;
+}
+
+/* With neither kernels nor operators, a span around a collective may only be waiting for it. */
+static bool computes(const struct analysis_process *process, unsigned active, bool communicates)
+{
+	if (process->has_kernels)
+		return active & BIT(ACTIVE_KERNEL);
+	if (process->has_operators)
+		return active & BIT(ACTIVE_OPERATOR);
+	return !communicates && (active & (BIT(ACTIVE_SPAN) | BIT(ACTIVE_LOADING))) == BIT(ACTIVE_SPAN);
+}
+
+static void account(const struct analysis_process *process, unsigned active, double *values, double ns)
+{
+	static const uint8_t shares[] = {STEP_KERNEL,        STEP_MEMCPY,        STEP_MEMSET,
+	                                 STEP_COMMUNICATION, STEP_COMMUNICATION, STEP_COMMUNICATION,
+	                                 STEP_RUNTIME,       STEP_DATA_LOADING,  STEP_CPU_EXECUTION,
+	                                 STEP_CPU_EXECUTION, STEP_OTHER};
+	bool communicates = active & (BIT(ACTIVE_COLLECTIVE_KERNEL) | BIT(ACTIVE_COLLECTIVE_SPAN));
+	bool computing = computes(process, active, communicates);
+	values[STEP_DURATION] += ns;
+	values[shares[__builtin_ctz(active | BIT(ACTIVE_NOTHING))]] += ns;
+	if (computing)
+		values[STEP_COMPUTATION] += ns;
+	if (communicates) {
+		values[STEP_COLLECTIVES] += ns;
+		values[computing ? STEP_OVERLAP : STEP_EXPOSED] += ns;
+	}
+	if (process->has_device_work && (active & (DEVICE_BITS | BIT(ACTIVE_LOADING))) == BIT(ACTIVE_LOADING))
+		values[STEP_IDLE_LOADING] += ns;
+}
+
+static void advance(struct sweep *sweep, int64_t to_ns)
+{
+	while (sweep->now_ns < to_ns) {
+		int64_t next_ns = to_ns;
+		for (unsigned rest = sweep->active; rest; rest &= rest - 1) {
+			int activity = __builtin_ctz(rest);
+			if (sweep->until_ns[activity] <= sweep->now_ns)
+				sweep->active &= ~BIT(activity);
+			else
+				next_ns = MIN(next_ns, sweep->until_ns[activity]);
+		}
+		struct analysis_step *step = step_from(sweep->measure, &sweep->step, sweep->now_ns, &next_ns);
+		account(sweep->measure->process, sweep->active, step->values,
+		        (double)(next_ns - sweep->now_ns));
+		sweep->now_ns = next_ns;
+	}
+}
+
+static void activate(struct sweep *sweep, enum activity activity, const struct trace_event *event)
+{
+	if (event->begin_ns > sweep->until_ns[activity])
+		advance(sweep, event->begin_ns);
+	sweep->until_ns[activity] = MAX(sweep->until_ns[activity], event->end_ns);
+	sweep->active |= BIT(activity);
+}
+
+static void add_idle(struct sweep *sweep, int64_t to_ns, enum idle_cause cause)
+{
+	while (sweep->busy_until_ns < to_ns) {
+		int64_t next_ns = to_ns;
+		struct analysis_step *step =
+			step_from(sweep->measure, &sweep->idle_step, sweep->busy_until_ns, &next_ns);
+		step->values[STEP_IDLE_HOST + cause] += (double)(next_ns - sweep->busy_until_ns);
+		sweep->busy_until_ns = next_ns;
+	}
+}
+
+static void add_work(struct sweep *sweep, const struct trace_event *work)
+{
+	struct measure *measure = sweep->measure;
+	enum activity activity = ACTIVE_KERNEL + (work->activity->type - TRACE_ACTIVITY_KERNEL);
+	activate(sweep, work->kind == TRACE_KIND_COMMUNICATION ? ACTIVE_COLLECTIVE_KERNEL : activity, work);
+	add_idle(sweep, work->begin_ns, idle_cause_of(work, sweep->busy_until_ns));
+	sweep->busy_until_ns = MAX(sweep->busy_until_ns, work->end_ns);
+
+	const struct trace_launch *launch = &work->activity->launch;
+	int64_t launch_ns = launch->call_id ? launch->begin_ns : work->begin_ns;
+	const struct analysis_step *step = step_at(measure->steps.items, measure->steps.count, launch_ns);
+	if (event_selected(measure, step ?: &measure->outside, launch_ns))
+		devices_add(sweep->devices, work);
+}
+
+/* A span such as "epoch" says nothing about what went on in its steps. */
+static bool holds_a_step(const struct measure *measure, const struct trace_event *span)
+{
+	size_t next = steps_begun(measure->steps.items, measure->steps.count, span->begin_ns - 1);
+	if (next == measure->steps.count)
+		return false;
+	const struct analysis_step *step = &measure->steps.items[next];
+	return span->end_ns >= step->host_end_ns && event_ns(span) > step->values[STEP_HOST_DURATION];
+}
+
+static bool is_in_collective(const struct trace_event *span)
+{
+	while ((span = span->parent))
+		if (span->kind == TRACE_KIND_COMMUNICATION)
+			return true;
+	return false;
+}
+
+static enum activity activity_of(struct measure *measure, const struct trace_event *span)
+{
+	switch (span->kind) {
+	case TRACE_KIND_OPERATOR:
+		if (span->parent && span->parent->kind == TRACE_KIND_OPERATOR)
+			return ACTIVE_NOTHING; /* which covers it */
+		return is_in_collective(span) ? ACTIVE_NOTHING : ACTIVE_OPERATOR;
+	case TRACE_KIND_COMMUNICATION:
+		return measure->process->has_communication_kernels &&
+		                       !(event_traits(measure, span) & TRAIT_HOST_BACKEND)
+		               ? ACTIVE_ENQUEUE
+		               : ACTIVE_COLLECTIVE_SPAN;
+	case TRACE_KIND_LOADING:
+		return ACTIVE_LOADING;
+	case TRACE_KIND_FUNCTION:
+	case TRACE_KIND_MODULE:
+		return ACTIVE_NOTHING;
+	default:
+		return holds_a_step(measure, span) ? ACTIVE_NOTHING : ACTIVE_SPAN;
+	}
+}
+
+static int visit(void *context, const struct trace_event *event)
+{
+	struct sweep *sweep = context;
+	enum activity activity = ACTIVE_NOTHING;
+	if (is_device_work(event))
+		add_work(sweep, event);
+	else if (event->type == TRACE_EVENT_CALL)
+		activity = ACTIVE_CALL;
+	else if (event->type == TRACE_EVENT_SPAN)
+		activity = activity_of(sweep->measure, event);
+	if (activity != ACTIVE_NOTHING)
+		activate(sweep, activity, event);
+	return 0;
+}
+
+int timeline_measure(struct measure *measure, struct error *err)
+{
+	const struct analysis_step *extent = &measure->outside;
+	struct sweep sweep = {measure, devices_new(measure), extent->begin_ns,
+	                      .busy_until_ns = extent->begin_ns};
+	for (int i = 0; i < ACTIVE_NOTHING; i++)
+		sweep.until_ns[i] = INT64_MIN;
+	struct trace_visitor visitor = {.order = TRACE_BY_TIME, .context = &sweep, .event = visit};
+	int result = trace_walk_process(measure->trace, measure->source, &visitor, err);
+	advance(&sweep, extent->end_ns);
+	if (measure->process->has_device_work)
+		add_idle(&sweep, extent->end_ns, IDLE_HOST);
+	devices_finish(sweep.devices);
+	return result;
+}

@@ -1,0 +1,74 @@
+#include "traits.h"
+
+#include <ctype.h>
+
+#include "intern.h"
+
+/* clang-format off */
+/* The first three lines are what the TensorBoard plugin knew. The last adds newer GPUs and libraries. */
+static const char *const tensor_core_marks[] = {
+	"h884", "s884", "h1688", "s1688", "hmma", "i8816", "16816", "c1688", "dgrad_1x1_stride_2x2",
+	"first_layer_wgrad_kernel", "conv1x1", "conv2d_c1_k1", "direct_group", "xmma_implicit_gemm",
+	"xmma_sparse_conv", "xmma_warp_specialized_implicit_gemm", "xmma_gemm", "xmma_sparse_gemm",
+	"tensorop", "tensor16x8", "warpgroupsize", "wmma", "gmma", "nvjet", "flash_fwd_kernel", "flash_bwd_dq", NULL};
+
+static const char *const eligible_operators[] = {
+	"conv1d", "conv2d", "conv3d", "conv_tbc", "conv_transpose1d", "conv_transpose2d", "conv_transpose3d",
+	"mm", "addmm", "addmm_", "bmm", "addbmm", "baddbmm", "_scaled_mm", "mv", "addmv", "addr", "matmul",
+	"linear", "chain_matmul", "linalg_multi_dot", "prelu", "lstm_cell", "gru_cell", "rnn_tanh_cell",
+	"rnn_relu_cell", "_thnn_fused_lstm_cell", "_thnn_fused_gru_cell", NULL};
+/* clang-format on */
+
+static bool starts_with(const char *text, const char *prefix)
+{
+	return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+static bool is_eligible(const char *name)
+{
+	if (!starts_with(name, "aten::"))
+		return false;
+	for (const char *const *known = eligible_operators; *known; known++)
+		if (strcmp(name + strlen("aten::"), *known) == 0)
+			return true;
+	return strstr(name, "convolution") || strstr(name, "scaled_dot_product");
+}
+
+static bool uses_tensor_cores(const char *name)
+{
+	for (const char *const *mark = tensor_core_marks; *mark; mark++)
+		if (strstr(name, *mark))
+			return true;
+	return false;
+}
+
+/* Before PyTorch 1.10 nothing was around a node such as "MmBackward0". */
+static bool is_backward(const char *name)
+{
+	size_t end = strlen(name), suffix = strlen("Backward");
+	while (end && isdigit((unsigned char)name[end - 1]))
+		end--;
+	return starts_with(name, "autograd::engine::evaluate_function") ||
+	       starts_with(name, "torch::autograd::") ||
+	       (end >= suffix && starts_with(name + end - suffix, "Backward"));
+}
+
+unsigned traits_of_name(const char *name)
+{
+	bool waits = strstr(name, "Synchronize") || (strstr(name, "Memcpy") && !strstr(name, "Async"));
+	bool on_host = starts_with(name, "gloo:") || starts_with(name, "mpi:");
+	bool point_to_point = strstr(name, ":send") || strstr(name, ":recv");
+	return TRAIT_KNOWN | (uses_tensor_cores(name) ? TRAIT_TENSOR_CORE : 0) |
+	       (is_eligible(name) ? TRAIT_ELIGIBLE : 0) | (is_backward(name) ? TRAIT_BACKWARD : 0) |
+	       (waits ? TRAIT_WAITS : 0) | (strstr(name, "Pageable") ? TRAIT_PAGEABLE : 0) |
+	       (on_host ? TRAIT_HOST_BACKEND : 0) | (point_to_point ? TRAIT_POINT_TO_POINT : 0);
+}
+
+unsigned traits_learn(struct traits *traits, const struct trace_event *event)
+{
+	AUTO_FREE char *name = xmemdup(event->text.data, event->text.size);
+	unsigned found = traits_of_name(name);
+	if (event->name != TRACE_NAME_EXCESS)
+		*ARRAY_AT(&traits->by_name, event->name) = found;
+	return found;
+}
