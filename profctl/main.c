@@ -8,6 +8,7 @@
 /* Each is defined as NAME_verb in NAME.c. Help lists them in this order. */
 /* clang-format off */
 #define VERBS(X) \
+	X(summary) \
 	X(export) \
 	X(doctor)
 /* clang-format on */

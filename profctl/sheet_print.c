@@ -40,6 +40,15 @@ void print_wrapped(const char *text)
 	cli_print("%s", text);
 }
 
+static void add_scaled(struct buffer *out, double number)
+{
+	static const char *const prefixes[] = {"", " k", " M", " G", " T", " P", " E"};
+	size_t scale = 0;
+	for (; number >= 1000 && scale + 1 < COUNT_OF(prefixes); scale++)
+		number /= 1000;
+	buffer_printf(out, "%.*f%s", scale ? 2 : 0, number, prefixes[scale]);
+}
+
 static void add_number(struct buffer *out, enum sheet_unit unit, double number, const struct time_unit *time)
 {
 	if (isnan(number))
@@ -52,6 +61,8 @@ static void add_number(struct buffer *out, enum sheet_unit unit, double number, 
 		buffer_add_text(out, format_size(number).text);
 	else if (unit == UNIT_PERCENT)
 		buffer_printf(out, "%.2f%%", number);
+	else if (unit == UNIT_FLOPS)
+		add_scaled(out, number);
 	else if (unit == UNIT_FLAG)
 		buffer_add_text(out, number != 0 ? "yes" : "no");
 	else if (unit == UNIT_COUNT && fabs(number) < 0x1p63)

@@ -169,7 +169,7 @@ struct analysis_process {
 	bool has_operators, has_device_work, has_kernels, has_communication_kernels;
 	int64_t dropped, damaged;
 	double cpu_ns, cpu_wall_ns;
-	double recorded_ns; /* all that was selected, in steps or not */
+	double recorded_ns;                /* all that was selected, in steps or not */
 	ARRAY(struct analysis_step) steps; /* those selected, by time */
 	size_t counted_steps;
 	/* Sums over the counted steps or, if there are none, over all that was recorded. */

@@ -105,9 +105,9 @@ static void add_json_text(struct buffer *out, const char *before, const char *te
 static void add_json_columns(const struct sheet *sheet, const struct time_unit *unit, struct buffer *out)
 {
 	static const char *const units[] = {
-		[UNIT_WORD] = "word",   [UNIT_NAME] = "name",      [UNIT_ID] = "id",
-		[UNIT_COUNT] = "count", [UNIT_NUMBER] = "number",  [UNIT_BYTES] = "bytes",
-		[UNIT_FLAG] = "flag",   [UNIT_PERCENT] = "percent"};
+		[UNIT_WORD] = "word",   [UNIT_NAME] = "name",       [UNIT_ID] = "id",
+		[UNIT_COUNT] = "count", [UNIT_NUMBER] = "number",   [UNIT_BYTES] = "bytes",
+		[UNIT_FLAG] = "flag",   [UNIT_PERCENT] = "percent", [UNIT_FLOPS] = "flops"};
 	for (size_t i = 0; i < sheet->columns.count; i++) {
 		const struct sheet_column *column = &sheet->columns.items[i];
 		buffer_add_text(out, i ? ",{\"key\":\"" : "{\"key\":\"");

@@ -15,6 +15,7 @@ enum sheet_unit {
 	UNIT_BYTES,
 	UNIT_PERCENT,
 	UNIT_FLAG,
+	UNIT_FLOPS,
 };
 
 /* How a column is shown to people. JSON and CSV have every column. */

@@ -1,0 +1,311 @@
+/* The sheets about processes, steps and phases. */
+#include "view.h"
+
+#define NO_STEPS "No steps were recorded: call profd_step() or profd.step() once in each iteration."
+
+/* The steps of the processes that one block of rows is about. */
+struct pool {
+	const struct analysis_process *process; /* NULL if it is all of them */
+	double steps, totals[STEP_VALUES];
+	struct analysis_phase_spans phases[PHASE_COUNT], step_spans;
+};
+
+static void stat_merge(struct analysis_stat *sum, const struct analysis_stat *other, bool first)
+{
+	sum->total += other->total;
+	sum->min = first ? other->min : MIN(sum->min, other->min);
+	sum->max = MAX(sum->max, other->max);
+}
+
+static void spans_merge(struct analysis_phase_spans *sum, const struct analysis_phase_spans *other)
+{
+	if (other->calls == 0)
+		return;
+	stat_merge(&sum->host_ns, &other->host_ns, sum->calls == 0);
+	stat_merge(&sum->device_ns, &other->device_ns, sum->calls == 0);
+	sum->calls += other->calls;
+}
+
+static double device_ns_of(const double *values)
+{
+	double ns = 0;
+	for (int phase = 0; phase < PHASE_COUNT; phase++)
+		ns += values[STEP_DEVICE_PHASE + phase];
+	return ns;
+}
+
+static void pool_add(struct pool *pool, const struct analysis_process *process)
+{
+	pool->steps += (double)MAX(process->counted_steps, 1);
+	for (int i = 0; i < STEP_VALUES; i++)
+		pool->totals[i] += process->totals[i];
+	for (int phase = 0; phase < PHASE_OTHER; phase++)
+		spans_merge(&pool->phases[phase], &process->phases[phase]);
+	for (size_t i = 0; i < process->steps.count; i++) {
+		const struct analysis_step *step = &process->steps.items[i];
+		double host = step->values[STEP_HOST_DURATION], device = device_ns_of(step->values);
+		spans_merge(&pool->step_spans, &(struct analysis_phase_spans){step->counted,
+		                                                              {host, host, host},
+		                                                              {device, device, device}});
+	}
+}
+
+/* Returns whether any process has a counted step. If one does, those that have none stay out. */
+static bool for_each_pool(struct view *view, void (*add_rows)(struct view *view, const struct pool *pool))
+{
+	const struct analysis *analysis = view->analysis;
+	bool any_counted = false, apart = analysis->options.by_process || analysis->options.by_thread;
+	for (size_t i = 0; i < analysis->processes.count; i++)
+		any_counted |=
+			analysis->processes.items[i]->counted_steps && !analysis->processes.items[i]->helper;
+	struct pool pool = {0};
+	for (size_t i = 0; i < analysis->processes.count; i++) {
+		const struct analysis_process *process = analysis->processes.items[i];
+		if (process->helper || (any_counted && !process->counted_steps) || process->recorded_ns == 0)
+			continue;
+		if (apart)
+			pool = (struct pool){.process = process};
+		pool_add(&pool, process);
+		if (apart)
+			add_rows(view, &pool);
+	}
+	if (!apart && pool.steps > 0)
+		add_rows(view, &pool);
+	return any_counted;
+}
+
+static void pool_row(struct view *view, const struct pool *pool)
+{
+	sheet_row(view->sheet, 0);
+	if (pool->process)
+		view_process(view, pool->process);
+}
+
+void fill_processes(struct view *view)
+{
+	for (size_t i = 0; i < view->analysis->processes.count; i++) {
+		if (!view_row(view, 0))
+			continue;
+		const struct analysis_process *process = view->analysis->processes.items[i];
+		const struct trace_process *source = process->source;
+		AUTO_FREE char *label = analysis_process_label(process);
+		bool stepped = process->counted_steps != 0;
+		sheet_text(view->sheet, "process", "Process", UNIT_WORD, label);
+		view_number(view, "rank", "Rank", UNIT_ID | SHOW_NEVER,
+		            known_if(source->rank >= 0, (double)source->rank));
+		view_number(view, "pid", "PID", UNIT_ID | SHOW_IF_ROOM, (double)source->pid);
+		sheet_text(view->sheet, "host", "Host", UNIT_NAME | SHOW_IF_VARIED | SHOW_IF_ROOM,
+		           source->host);
+		sheet_text(view->sheet, "role", "Role", UNIT_NAME | SHOW_NEVER, source->role);
+		view_number(view, "helper", "Helper", UNIT_FLAG | SHOW_NEVER, process->helper);
+		sheet_text(view->sheet, "state", "State", UNIT_WORD, trace_process_state_name(source->state));
+		view_number(view, "recorded", "Recorded", UNIT_TIME, process->recorded_ns);
+		view_number(view, "steps", "Steps", UNIT_COUNT, (double)process->counted_steps);
+		view_number(view, "step_avg", "Avg step", UNIT_TIME | SHOW_IF_ANY,
+		            known_if(stepped, analysis_mean(process, STEP_DURATION)));
+		view_number(view, "dropped", "Dropped", UNIT_COUNT | SHOW_IF_ANY, (double)process->dropped);
+		view_number(view, "damaged", "Damaged", UNIT_COUNT | SHOW_IF_ANY, (double)process->damaged);
+	}
+}
+
+/* ---- The breakdown ---- */
+
+static const struct share {
+	const char *key, *title;
+	unsigned show;
+} shares[] = {
+	{"kernel", "Kernel", 0},
+	{"memcpy", "Memcpy", SHOW_IF_ROOM},
+	{"memset", "Memset", SHOW_IF_ROOM},
+	{"communication", "Comm", 0},
+	{"runtime", "Runtime", SHOW_IF_ROOM},
+	{"data_loading", "Loading", 0},
+	{"cpu_execution", "CPU", 0},
+	{"other", "Other", 0},
+};
+
+static void add_share(struct view *view, const struct pool *pool, const char *name, enum step_value value)
+{
+	pool_row(view, pool);
+	sheet_text(view->sheet, "category", "Category", UNIT_WORD, name);
+	view_number(view, "time", "Time", UNIT_TIME, pool->totals[value] / pool->steps);
+	view_number(view, "percent", "Share", UNIT_PERCENT,
+	            percent(pool->totals[value], pool->totals[STEP_DURATION]));
+}
+
+static void add_breakdown(struct view *view, const struct pool *pool)
+{
+	add_share(view, pool, "total", STEP_DURATION);
+	for (size_t i = 0; i < COUNT_OF(shares); i++)
+		add_share(view, pool, shares[i].key, STEP_KERNEL + i);
+}
+
+void fill_breakdown(struct view *view)
+{
+	if (!for_each_pool(view, add_breakdown))
+		view->sheet->title = "The whole recording, as it has no whole step";
+}
+
+void view_each_step(struct view *view,
+                    void (*add_cells)(struct view *view, const struct analysis_process *process,
+                                      const struct analysis_step *step))
+{
+	static const char *const states[] = {"stub", "cut", "unfinished"};
+	for (size_t i = 0; i < view->analysis->processes.count; i++) {
+		const struct analysis_process *process = view->analysis->processes.items[i];
+		bool all_counted = process->counted_steps == process->steps.count;
+		view->rows = 0;
+		for (size_t k = 0; k < process->steps.count; k++) {
+			const struct analysis_step *step = &process->steps.items[k];
+			if (!view_row(view, 0))
+				continue;
+			view_process(view, process);
+			view_number(view, "step", "Step", UNIT_ID, (double)step->number);
+			sheet_text(view->sheet, "state", "State",
+			           UNIT_WORD | (all_counted ? SHOW_IF_VARIED : 0),
+			           step->counted ? "whole" : states[step->state]);
+			view_number(view, "total", "Total", UNIT_TIME, step->values[STEP_DURATION]);
+			add_cells(view, process, step);
+		}
+	}
+	view->sheet->why_empty = NO_STEPS;
+}
+
+static void add_step_shares(struct view *view, const struct analysis_process *process,
+                            const struct analysis_step *step)
+{
+	(void)process;
+	for (size_t i = 0; i < COUNT_OF(shares); i++)
+		view_number(view, shares[i].key, shares[i].title, UNIT_TIME | SHOW_IF_ANY | shares[i].show,
+		            step->values[STEP_KERNEL + i]);
+}
+
+void fill_overview(struct view *view)
+{
+	view_each_step(view, add_step_shares);
+}
+
+/* ---- Phases ---- */
+
+static void add_phase(struct view *view, const struct pool *pool, const char *name, double host_ns,
+                      double device_ns, const struct analysis_phase_spans *spans)
+{
+	unsigned optional = SHOW_IF_ANY | SHOW_IF_ROOM;
+	bool any = spans->calls > 0;
+	pool_row(view, pool);
+	sheet_text(view->sheet, "phase", "Phase", UNIT_WORD, name);
+	view_number(view, "host_per_step", "CPU/step", UNIT_TIME, host_ns / pool->steps);
+	view_number(view, "host_percent", "CPU %", UNIT_PERCENT,
+	            percent(host_ns, pool->totals[STEP_HOST_DURATION]));
+	view_number(view, "device_per_step", "GPU/step", UNIT_TIME | SHOW_IF_ANY, device_ns / pool->steps);
+	view_number(view, "device_percent", "GPU %", UNIT_PERCENT | SHOW_IF_ANY,
+	            percent(device_ns, device_ns_of(pool->totals)));
+	view_number(view, "calls", "Calls", UNIT_COUNT | SHOW_IF_ANY, known_if(any, spans->calls));
+	view_number(view, "host_total", "CPU total", UNIT_TIME | SHOW_NEVER, host_ns);
+	view_number(view, "host_avg", "CPU avg", UNIT_TIME | optional,
+	            ratio(spans->host_ns.total, spans->calls));
+	view_number(view, "host_max", "CPU max", UNIT_TIME | optional, known_if(any, spans->host_ns.max));
+	view_number(view, "host_min", "CPU min", UNIT_TIME | optional, known_if(any, spans->host_ns.min));
+	view_number(view, "device_total", "GPU total", UNIT_TIME | SHOW_NEVER, device_ns);
+	view_number(view, "device_avg", "GPU avg", UNIT_TIME | SHOW_NEVER,
+	            ratio(spans->device_ns.total, spans->calls));
+	view_number(view, "device_max", "GPU max", UNIT_TIME | SHOW_NEVER,
+	            known_if(any, spans->device_ns.max));
+	view_number(view, "device_min", "GPU min", UNIT_TIME | SHOW_NEVER,
+	            known_if(any, spans->device_ns.min));
+}
+
+static void add_phases(struct view *view, const struct pool *pool)
+{
+	const double *totals = pool->totals;
+	double in_phases_ns = 0;
+	for (int phase = 0; phase < PHASE_OTHER; phase++)
+		in_phases_ns += totals[STEP_HOST_PHASE + phase];
+	if (in_phases_ns == 0)
+		return;
+	add_phase(view, pool, "total", totals[STEP_HOST_DURATION], device_ns_of(totals), &pool->step_spans);
+	for (int phase = 0; phase < PHASE_COUNT; phase++)
+		add_phase(view, pool, analysis_phase_name(phase), totals[STEP_HOST_PHASE + phase],
+		          totals[STEP_DEVICE_PHASE + phase], &pool->phases[phase]);
+}
+
+void fill_model(struct view *view)
+{
+	if (!for_each_pool(view, add_phases))
+		view->sheet->title = "Phases, with the whole recording as one step";
+	view->sheet->why_empty =
+		"No phases were recorded: give spans the kind loading, forward, backward or optimizer.";
+}
+
+/* ---- Steps ---- */
+
+static int compare_doubles(const void *left, const void *right)
+{
+	double a = *(const double *)left, b = *(const double *)right;
+	return (a > b) - (a < b);
+}
+
+static void add_step_times(struct view *view, const struct analysis_process *process)
+{
+	size_t count = 0;
+	AUTO_FREE double *sorted = xcalloc(process->counted_steps, sizeof *sorted);
+	double mean = analysis_mean(process, STEP_DURATION), squares = 0;
+	for (size_t i = 0; i < process->steps.count; i++) {
+		if (!process->steps.items[i].counted)
+			continue;
+		double ns = sorted[count++] = process->steps.items[i].values[STEP_DURATION];
+		squares += (ns - mean) * (ns - mean);
+	}
+	qsort(sorted, count, sizeof *sorted, compare_doubles);
+	double samples = process->totals[STEP_SAMPLE_COUNT];
+	view_process(view, process);
+	view_number(view, "steps", "Steps", UNIT_COUNT, (double)count);
+	view_number(view, "avg", "Avg", UNIT_TIME, mean);
+	view_number(view, "median", "Median", UNIT_TIME, (sorted[(count - 1) / 2] + sorted[count / 2]) / 2);
+	view_number(view, "min", "Min", UNIT_TIME, sorted[0]);
+	view_number(view, "max", "Max", UNIT_TIME, sorted[count - 1]);
+	view_number(view, "deviation", "Std dev", UNIT_TIME | SHOW_IF_ROOM, sqrt(squares / (double)count));
+	view_number(view, "samples_per_second", "Samples/s", UNIT_NUMBER | SHOW_IF_ANY,
+	            known_if(samples > 0, ratio(samples * 1e9, process->totals[STEP_DURATION])));
+}
+
+void fill_step_times(struct view *view)
+{
+	view->sheet->why_empty = NO_STEPS;
+	for (size_t i = 0; i < view->analysis->processes.count; i++) {
+		const struct analysis_process *process = view->analysis->processes.items[i];
+		if (process->steps.count)
+			view->sheet->why_empty = "No step is whole: capture for longer than two steps.";
+		if (process->counted_steps && view_row(view, 0))
+			add_step_times(view, process);
+	}
+}
+
+static void add_step_phases(struct view *view, const struct analysis_process *process,
+                            const struct analysis_step *step)
+{
+	static const char *const titles[] = {"Loading", "Forward", "Backward", "Optimizer", "Other"};
+	const double *values = step->values;
+	unsigned optional = SHOW_IF_ANY | SHOW_IF_ROOM;
+	view_number(view, "begin", "Begin", UNIT_TIME | SHOW_NEVER,
+	            (double)(step->begin_ns - view->analysis->trace->begin_ns));
+	view_number(view, "host", "On the CPU",
+	            UNIT_TIME | (process->has_device_work ? SHOW_IF_ROOM : SHOW_NEVER),
+	            values[STEP_HOST_DURATION]);
+	for (int phase = 0; phase < PHASE_COUNT; phase++)
+		view_number(view, analysis_phase_name(phase), titles[phase],
+		            UNIT_TIME | (phase == PHASE_OTHER ? optional : SHOW_IF_ANY),
+		            values[STEP_HOST_PHASE + phase]);
+	view_number(view, "gc", "GC", UNIT_TIME | optional, values[STEP_GC]);
+	view_number(view, "waiting", "Waiting", UNIT_TIME | optional, values[STEP_WAITING]);
+	view_number(view, "samples", "Samples", UNIT_COUNT | optional, values[STEP_SAMPLE_COUNT]);
+	view_number(view, "host_memory_bytes", "CPU memory", UNIT_BYTES | optional,
+	            step->end_bytes[PLACE_HOST]);
+	view_number(view, "device_memory_bytes", "GPU memory", UNIT_BYTES | optional,
+	            step->end_bytes[PLACE_DEVICE]);
+}
+
+void fill_steps(struct view *view)
+{
+	view_each_step(view, add_step_phases);
+}

@@ -1,0 +1,68 @@
+#include "view.h"
+
+const struct sheet_type sheet_types[] = {
+	{"processes", "processes", "Processes", fill_processes},
+	{"breakdown", "overview", "Average step", fill_breakdown},
+	{"overview", "overview", "Breakdown of each step", fill_overview},
+	{"device", "device", "Devices", fill_device},
+	{"device-time", "device", "GPU time, from its first work to its last", fill_device_time},
+	{"model", "model", "Phases", fill_model},
+	{"step-times", "steps", "Step time", fill_step_times},
+	{"steps", "steps", "Steps", fill_steps},
+	{"distributed", "distributed", "Computation and communication in the average step", fill_distributed},
+	{"collectives", "distributed", "Collectives", fill_collectives},
+	{"distributed-steps", NULL, "Computation and communication in each step", fill_distributed_steps},
+	{"operator", "operator", "Operators", fill_operator},
+	{"kernel", "kernel", "Kernels", fill_kernel},
+	{"idle", "idle", "GPU idle time in the average step", fill_idle},
+	{"idle-streams", "idle", "Gaps on each stream", fill_idle_streams},
+	{"launch-summary", "launch", "Launches in the average step", fill_launch_summary},
+	{"launch", "launch", "Launch delay", fill_launch},
+	{"memory-peaks", "memory", "Peak memory", fill_memory_peaks},
+	{"memory", "memory", "Memory by operator", fill_memory},
+	{"memory-curve", NULL, "Memory over time", fill_memory_curve},
+	{"memory-manipulation", "memory-manipulation", "Copies and memsets", fill_memory_manipulation},
+	{"user", "user", "User spans", fill_user},
+	{"module", "module", "Modules", fill_module},
+	{"function", "function", "Python functions", fill_function},
+	{"event", NULL, "Spans, calls and GPU work", fill_event},
+	{0},
+};
+
+const struct sheet_type *sheet_type_find(const char *name)
+{
+	for (const struct sheet_type *type = sheet_types; type->name; type++)
+		if (strcmp(type->name, name) == 0)
+			return type;
+	return NULL;
+}
+
+struct sheet sheet_make(const struct sheet_type *type, const struct analysis *analysis,
+                        const struct view_options *options)
+{
+	struct sheet sheet = {.name = type->name, .title = type->title, .why_empty = "Nothing was recorded."};
+	type->fill(&(struct view){analysis, options, &sheet, 0});
+	return sheet;
+}
+
+bool view_row(struct view *view, uint32_t depth)
+{
+	if (view->options->limit && view->rows >= view->options->limit) {
+		view->sheet->omitted_rows++;
+		return false;
+	}
+	view->rows++;
+	sheet_row(view->sheet, depth);
+	return true;
+}
+
+void view_process(struct view *view, const struct analysis_process *process)
+{
+	const struct trace_process *source = process->source;
+	AUTO_FREE char *label = analysis_process_label(process);
+	unsigned show = view->analysis->processes.count > 1 ? 0 : SHOW_NEVER;
+	sheet_text(view->sheet, "process", "Process", UNIT_WORD | show, label);
+	view_number(view, "rank", "Rank", UNIT_ID | SHOW_NEVER,
+	            known_if(source->rank >= 0, (double)source->rank));
+	view_number(view, "pid", "PID", UNIT_ID | SHOW_NEVER, (double)source->pid);
+}
