@@ -9,6 +9,8 @@
 /* clang-format off */
 #define VERBS(X) \
 	X(summary) \
+	X(diagnose) \
+	X(diff) \
 	X(export) \
 	X(doctor)
 /* clang-format on */

@@ -1,0 +1,165 @@
+/* profctl diagnose: says why a job is slow or stopped, and what to try. */
+#include "diagnose.h"
+
+#include <sys/ioctl.h>
+
+#include "cli.h"
+#include "input.h"
+#include "progress.h"
+#include "text.h"
+#include "units.h"
+
+enum {
+	TOP_FINDINGS = 3,
+	MAX_STACK_LINES = 16,
+	MIN_WIDTH = 30,
+	MAX_WIDTH = 120,
+};
+
+int diagnose_trace(struct trace *trace, const struct number_set *steps, struct findings *ret_findings,
+                   struct error *err)
+{
+	AUTO_PROGRESS struct progress progress = {.label = "Analysing"};
+	struct analysis_options options = {.without_helpers = true};
+	if (steps)
+		options.steps = *steps;
+	AUTO_ANALYSIS struct analysis *analysis = NULL;
+	*ret_findings = (struct findings){0};
+	trace_watch_progress(trace, progress_show, &progress);
+	int result =
+		analysis_run(trace, &options, &analysis, err) ?: findings_find(analysis, ret_findings, err);
+	trace_watch_progress(trace, NULL, NULL);
+	return result;
+}
+
+/* Prints users' text safely after `lead`. On a terminal, its lines break and hang under the first. */
+static void print_item(FILE *out, const char *lead, const char *text)
+{
+	AUTO_BUFFER struct buffer safe = {0};
+	text_add_escaped(&safe, text, strlen(text));
+	text = buffer_text(&safe);
+	struct winsize terminal;
+	bool wraps = ioctl(fileno(out), TIOCGWINSZ, &terminal) == 0 && terminal.ws_col >= MIN_WIDTH;
+	size_t width = wraps ? MIN(terminal.ws_col, MAX_WIDTH) - strlen(lead) : SIZE_MAX;
+	fputs(lead, out);
+	while (strlen(text) > width) {
+		const char *space = memrchr(text, ' ', width + 1) ?: strchr(text, ' ');
+		if (!space)
+			break;
+		fprintf(out, "%.*s\n%*s", (int)(space - text), text, (int)strlen(lead), "");
+		text = space + 1;
+	}
+	fprintf(out, "%s\n", text);
+}
+
+static void print_stacks(FILE *out, const char *stacks)
+{
+	for (int count = 0; *stacks && count < MAX_STACK_LINES; count++) {
+		size_t length = strcspn(stacks, "\n");
+		AUTO_FREE char *line = xmemdup(stacks, length);
+		print_item(out, "     ", line);
+		stacks += length + (stacks[length] != 0);
+	}
+	if (*stacks)
+		print_item(out, "     ", "(--json has the rest)");
+}
+
+static void print_finding(FILE *out, const struct findings *findings, size_t index, size_t max_lines)
+{
+	const struct finding *finding = &findings->list.items[index];
+	AUTO_FREE char *number = xasprintf("%zu. ", index + 1);
+	AUTO_FREE char *title = isnan(finding->share) ? xstrdup(finding->title)
+	                                              : xasprintf("%s (%.0f%% of the %s)", finding->title,
+	                                                          100 * finding->share,
+	                                                          findings->steps ? "step" : "recording");
+	print_item(out, number, title);
+	for (size_t i = 0; i < MIN(finding->evidence.count, max_lines); i++)
+		print_item(out, "   ", finding->evidence.items[i]);
+	if (finding->stacks && max_lines == SIZE_MAX)
+		print_stacks(out, finding->stacks);
+	for (size_t i = 0; i < MIN(finding->advice.count, max_lines); i++)
+		print_item(out, "   Try: ", finding->advice.items[i]);
+}
+
+static void print_overview(FILE *out, const struct findings *findings)
+{
+	size_t count = findings->list.count;
+	AUTO_BUFFER struct buffer line = {0};
+	if (count)
+		buffer_printf(&line, "%zu finding%s", count, count == 1 ? "" : "s");
+	else
+		buffer_add_text(&line, "No findings");
+	if (findings->steps)
+		buffer_printf(&line, " in %s step%s %s", format_count((int64_t)findings->steps).text,
+		              findings->steps == 1 ? " of" : "s that average",
+		              format_duration(findings->step_ns).text);
+	if (findings->processes > 1)
+		buffer_printf(&line, ", across %zu processes", findings->processes);
+	buffer_add_byte(&line, '.');
+	print_item(out, "", buffer_text(&line));
+}
+
+void diagnose_print_top(const struct findings *findings, const char *path, FILE *out)
+{
+	print_overview(out, findings);
+	for (size_t i = 0; i < MIN(findings->list.count, TOP_FINDINGS); i++)
+		print_finding(out, findings, i, 1);
+	AUTO_FREE char *more =
+		xasprintf("For more: profctl %s %s", findings->list.count ? "diagnose" : "summary", path);
+	print_item(out, "", more);
+}
+
+static void print_all(const struct findings *findings)
+{
+	print_overview(stdout, findings);
+	for (size_t i = 0; i < findings->list.count; i++) {
+		putchar('\n');
+		print_finding(stdout, findings, i, SIZE_MAX);
+	}
+	if (findings->notes.count)
+		putchar('\n');
+	ARRAY_EACH (note, &findings->notes)
+		print_item(stdout, "Note: ", *note);
+}
+
+static int run(const struct invocation *call)
+{
+	struct error err;
+	if (!call->operand_count)
+		return cli_usage(call, "name a trace");
+	struct number_set steps = {0};
+	int result = cli_value(call, "steps") ? number_set_parse(&steps, cli_value(call, "steps"), &err) : 0;
+	AUTO_FREE void *ranges = steps.ranges.items;
+	if (result < 0)
+		return cli_usage(call, "--steps: %s", err.text);
+
+	AUTO_TRACE struct trace *trace = NULL;
+	AUTO_FINDINGS struct findings findings = {0};
+	if (input_open(call->operands, call->operand_count, &trace, &err) < 0 ||
+	    diagnose_trace(trace, &steps, &findings, &err) < 0)
+		return cli_fail(&err);
+	if (cli_value(call, "json")) {
+		AUTO_BUFFER struct buffer json = {0};
+		findings_json(&findings, &json);
+		puts(buffer_text(&json));
+	} else {
+		print_all(&findings);
+	}
+	return EXIT_SUCCESS;
+}
+
+static const struct cli_option options[] = {
+	{"steps", 0, "LIST", "judge these steps, such as 10-20; by default all but the warm-up"},
+	{0},
+};
+
+const struct verb diagnose_verb = {
+	.name = "diagnose",
+	.operands = "TRACE...",
+	.summary = "Say why a job is slow or stopped, and what to try",
+	.details =
+		"Give the traces of all ranks together, as files or a folder. Findings come with the most\n"
+		"costly first, and do not change the exit status.",
+	.options = {options, json_option},
+	.run = run,
+};

@@ -1,0 +1,102 @@
+"""Two forked ranks train with DistributedDataParallel over gloo. Arguments plant faults in them."""
+
+import argparse
+import gc
+import multiprocessing
+import signal
+import tempfile
+import time
+
+import torch
+import torch.distributed as dist
+from torch.utils.data import DataLoader, Dataset
+
+RANKS = 2
+BATCH = 16
+WIDTH = 256
+DELAY_S = 0.12
+
+parser = argparse.ArgumentParser()
+parser.add_argument("faults", nargs="*", help="each as FAULT:RANK, or FAULT for both ranks")
+parser.add_argument("--steps", type=int, default=16)
+parser.add_argument("--workers", type=int, default=0)
+parser.add_argument("--torch-profiler", metavar="DIR", help="also have torch.profiler write traces there")
+options = parser.parse_args()
+
+
+def planted(fault):
+    return fault in options.faults or f"{fault}:{dist.get_rank()}" in options.faults
+
+
+class Samples(Dataset):
+    def __init__(self):
+        self.delay_s = DELAY_S / BATCH * max(options.workers, 1) * planted("loader")
+        self.values = torch.randn(len(self), WIDTH)
+
+    def __len__(self):
+        return BATCH * options.steps
+
+    def __getitem__(self, index):
+        if self.delay_s:
+            time.sleep(self.delay_s)
+        return self.values[index]
+
+
+class Model(torch.nn.Sequential):
+    def __init__(self):
+        super().__init__(*(torch.nn.Linear(WIDTH, WIDTH) for _ in range(3)))
+
+    def forward(self, batch):
+        if planted("forward"):
+            time.sleep(DELAY_S)
+        output = super().forward(batch.repeat(32, 1))
+        if planted("backward"):
+            output.register_hook(lambda _: time.sleep(DELAY_S))
+        return output
+
+
+def train():
+    model = torch.nn.parallel.DistributedDataParallel(Model())
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+    heap = [[] for _ in range(1_500_000 * planted("gc"))]
+    kept = []
+    for step, batch in enumerate(DataLoader(Samples(), BATCH, num_workers=options.workers)):
+        if heap and step % 4 == 3:
+            gc.collect()
+        if planted("leak"):
+            kept.append(torch.ones(1 << 18))
+        if step == 8 and planted("hiccup"):
+            time.sleep(15 * DELAY_S)
+        if step == 8 and planted("kill"):
+            with torch.profiler.record_function("doomed"):
+                signal.raise_signal(signal.SIGKILL)
+        optimizer.zero_grad()
+        model(batch).square().mean().backward()
+        optimizer.step()
+        yield
+
+
+def run_rank(rank, store):
+    torch.set_num_threads(1)
+    dist.init_process_group("gloo", init_method=f"file://{store}", rank=rank, world_size=RANKS)
+    if options.torch_profiler:
+        with torch.profiler.profile(
+            schedule=torch.profiler.schedule(wait=1, warmup=1, active=options.steps - 2, repeat=1),
+            on_trace_ready=torch.profiler.tensorboard_trace_handler(options.torch_profiler),
+        ) as profiler:
+            for _ in train():
+                profiler.step()
+    else:
+        for _ in train():
+            pass
+    dist.destroy_process_group()
+
+
+with tempfile.TemporaryDirectory() as folder:
+    context = multiprocessing.get_context("fork")
+    ranks = [context.Process(target=run_rank, args=(rank, f"{folder}/store")) for rank in range(RANKS)]
+    for process in ranks:
+        process.start()
+    for process in ranks:
+        process.join()
+raise SystemExit(any(process.exitcode for process in ranks))

@@ -1,0 +1,237 @@
+#include "diff.h"
+
+#include <errno.h>
+
+#include "findings/job.h"
+
+enum {
+	BEFORE,
+	AFTER,
+	SIDES,
+};
+
+struct row {
+	enum diff_table table;
+	bool on_device;
+	struct trace_bytes name;
+	double ns[SIDES], calls[SIDES]; /* per step */
+};
+
+struct comparison {
+	struct intern_table keys; /* a row's table, side and name */
+	ARRAY(struct row) rows;
+};
+
+static void add_time(struct comparison *comparison, int side, struct row like, double ns, double calls)
+{
+	if (!(ns > 0))
+		return;
+	AUTO_BUFFER struct buffer key = {0};
+	buffer_add_byte(&key, like.table);
+	buffer_add_byte(&key, like.on_device);
+	buffer_add(&key, like.name.data, like.name.size);
+	struct row *row = ARRAY_AT(&comparison->rows, intern(&comparison->keys, key.data, key.size));
+	row->table = like.table;
+	row->on_device = like.on_device;
+	row->name = like.name;
+	row->ns[side] += ns;
+	row->calls[side] += calls;
+}
+
+static void add_phase(struct comparison *comparison, int side, const char *name, bool on_device, double ns)
+{
+	struct row like = {.table = DIFF_PHASES, .on_device = on_device, .name = {name, strlen(name)}};
+	add_time(comparison, side, like, ns, NAN);
+}
+
+/* `weight` turns a job's mean into its part of the run's. */
+static void add_phases(struct comparison *comparison, int side, const struct job *job, double weight)
+{
+	for (int phase = 0; phase < PHASE_COUNT; phase++) {
+		const char *name = analysis_phase_name(phase);
+		add_phase(comparison, side, name, false,
+		          weight * job_series(job, STEP_HOST_PHASE + phase, AVERAGE).mean);
+		add_phase(comparison, side, name, true,
+		          weight * job_series(job, STEP_DEVICE_PHASE + phase, AVERAGE).mean);
+	}
+	add_phase(comparison, side, "(garbage collection)", false,
+	          weight * job_series(job, STEP_GC, AVERAGE).mean);
+	add_phase(comparison, side, "(exposed communication)", job->has_device,
+	          weight * job_series(job, STEP_EXPOSED, AVERAGE).mean);
+}
+
+static void add_groups(struct comparison *comparison, int side, const struct analysis *analysis, double steps)
+{
+	ARRAY_EACH (group, &analysis->groups) {
+		struct row like = {.name = trace_name(analysis->trace, group->key.name)};
+		double calls = group->calls / steps;
+		if (group->key.type == TRACE_EVENT_SPAN) {
+			like.table = group->key.kind == TRACE_KIND_OPERATOR ? DIFF_OPERATORS : DIFF_SPANS;
+			add_time(comparison, side, like, group->self_host_ns / steps, calls);
+			like.on_device = true;
+			add_time(comparison, side, like, group->self.device_ns / steps, calls);
+		} else if (group->key.type == TRACE_EVENT_ACTIVITY) {
+			like.table = DIFF_KERNELS;
+			like.on_device = true;
+			add_time(comparison, side, like, group->device_ns.total / steps, calls);
+		}
+	}
+}
+
+static void select_steady_steps(const struct jobs *jobs, struct number_set *steps)
+{
+	ARRAY_EACH (job, &jobs->list) {
+		for (size_t step = 0; step < job->steps && !job->stepless; step++) {
+			int64_t number = job_cell(job, step, 0)->step->number;
+			struct number_range *last =
+				steps->ranges.count ? &steps->ranges.items[steps->ranges.count - 1] : NULL;
+			if (last && last->last == number - 1)
+				last->last = number;
+			else
+				*ARRAY_PUSH(&steps->ranges) = (struct number_range){number, number};
+		}
+	}
+}
+
+/* Sums by name cannot be taken apart by step, so leaving some steps out takes a second analysis. */
+static int add_steady_groups(struct comparison *comparison, int side, const struct analysis *analysis,
+                             const struct jobs *jobs, struct error *err)
+{
+	bool all_steady = true;
+	ARRAY_EACH (job, &jobs->list)
+		for (size_t i = 0; i < job->width && !job->stepless; i++)
+			all_steady &= job->members.items[i]->process->counted_steps == job->steps;
+	struct analysis_options options = analysis->options;
+	options.steps = (struct number_set){0};
+	select_steady_steps(jobs, &options.steps);
+	AUTO_FREE void *ranges = options.steps.ranges.items;
+	AUTO_ANALYSIS struct analysis *steady = NULL;
+	int result = all_steady ? 0 : analysis_run(analysis->trace, &options, &steady, err);
+	analysis = steady ?: analysis;
+	size_t steps = 0;
+	ARRAY_EACH (process, &analysis->processes)
+		steps += (*process)->helper ? 0 : MAX((*process)->counted_steps, 1);
+	add_groups(comparison, side, analysis, (double)MAX(steps, 1));
+	return result;
+}
+
+static int add_run(struct comparison *comparison, int side, struct trace *trace,
+                   const struct diff_options *options, struct diff_run *run, struct error *err)
+{
+	struct analysis_options wanted = {
+		.steps = options->steps, .without_helpers = true, .counted_steps_only = true};
+	AUTO_ANALYSIS struct analysis *analysis = NULL;
+	int result = analysis_run(trace, &wanted, &analysis, err);
+	if (result < 0)
+		return result;
+	AUTO_JOBS struct jobs jobs;
+	jobs_init(&jobs, analysis);
+	jobs_fill(&jobs);
+	double cells = 0;
+	ARRAY_EACH (job, &jobs.list)
+		cells += (double)(job->steps * job->width);
+	ARRAY_EACH (job, &jobs.list) {
+		double weight = (double)(job->steps * job->width) / cells;
+		add_phases(comparison, side, job, weight);
+		run->processes += job->width;
+		run->steps += job->stepless ? 0 : job->steps;
+		run->step_ns += weight * job->step_ns;
+		run->median_step_ns += weight * job->median_step_ns;
+	}
+	ARRAY_EACH (process, &analysis->processes)
+		run->dropped += (*process)->dropped;
+	if (!(run->step_ns > 0))
+		return error_set(err, ENODATA,
+		                 "it has no steps or spans to compare; record while the job trains");
+	return add_steady_groups(comparison, side, analysis, &jobs, err);
+}
+
+static double change_ns(const struct row *row)
+{
+	return row->ns[AFTER] - row->ns[BEFORE];
+}
+
+static int compare_rows(const void *left, const void *right)
+{
+	const struct row *a = left, *b = right;
+	double larger = fabs(change_ns(b)) - fabs(change_ns(a));
+	if (larger != 0)
+		return larger > 0 ? 1 : -1;
+	return strcmp(a->name.data, b->name.data) ?: a->on_device - b->on_device;
+}
+
+static void add_sheet_row(struct sheet *sheet, const struct row *row, double step_ns)
+{
+	sheet_row(sheet, 0);
+	sheet_bytes(sheet, "name", "Name", UNIT_NAME, row->name);
+	sheet_text(sheet, "on", "On", UNIT_WORD | SHOW_IF_VARIED, row->on_device ? "device" : "host");
+	sheet_number(sheet, "before", "Before", UNIT_TIME, row->ns[BEFORE]);
+	sheet_number(sheet, "after", "After", UNIT_TIME, row->ns[AFTER]);
+	sheet_number(sheet, "change", "Change", UNIT_TIME, change_ns(row));
+	sheet_number(sheet, "step_percent", "Of step", UNIT_PERCENT, 100 * change_ns(row) / step_ns);
+	if (row->table == DIFF_PHASES)
+		return;
+	sheet_number(sheet, "calls_before", "Calls before", UNIT_NUMBER | SHOW_IF_ROOM, row->calls[BEFORE]);
+	sheet_number(sheet, "calls_after", "Calls after", UNIT_NUMBER | SHOW_IF_ROOM, row->calls[AFTER]);
+}
+
+static void fill_sheets(struct diff *diff, struct comparison *comparison, size_t max_rows)
+{
+	static const char *const names[DIFF_TABLES][2] = {
+		{"phases", "Phases"},
+		{"operators", "Operators (self time)"},
+		{"kernels", "Kernels and copies"},
+		{"spans", "Other spans (self time)"},
+	};
+	for (int i = 0; i < DIFF_TABLES; i++)
+		diff->tables[i] = (struct sheet){
+			.name = names[i][0], .title = names[i][1], .why_empty = "None changed."};
+	if (comparison->rows.count)
+		qsort(comparison->rows.items, comparison->rows.count, sizeof(struct row), compare_rows);
+	ARRAY_EACH (row, &comparison->rows) {
+		struct sheet *sheet = &diff->tables[row->table];
+		if (fabs(change_ns(row)) < 0.5)
+			break;
+		if (row->table != DIFF_PHASES && max_rows && sheet_rows(sheet) == max_rows)
+			sheet->omitted_rows++;
+		else
+			add_sheet_row(sheet, row, diff->before.step_ns);
+	}
+}
+
+static int compare(struct comparison *comparison, struct trace *const traces[SIDES],
+                   const struct diff_options *options, struct diff *diff, struct error *err)
+{
+	static const char *const ordinals[SIDES] = {"first", "second"};
+	for (int side = 0; side < SIDES; side++) {
+		int result = add_run(comparison, side, traces[side], options,
+		                     side ? &diff->after : &diff->before, err);
+		if (result < 0)
+			return error_wrap(err, result, "the %s trace", ordinals[side]);
+	}
+	if (!diff->before.steps != !diff->after.steps)
+		return error_set(
+			err, EINVAL,
+			"the %s trace has no whole step, and the other has; record both over a few steps",
+			ordinals[diff->before.steps > 0]);
+	diff->change = (diff->after.step_ns - diff->before.step_ns) / diff->before.step_ns;
+	fill_sheets(diff, comparison, options->max_rows);
+	return 0;
+}
+
+int diff_run(struct trace *before, struct trace *after, const struct diff_options *options,
+             struct diff *ret_diff, struct error *err)
+{
+	*ret_diff = (struct diff){0};
+	struct comparison comparison = {0};
+	int result = compare(&comparison, (struct trace *[]){before, after}, options, ret_diff, err);
+	intern_done(&comparison.keys);
+	free(comparison.rows.items);
+	return result;
+}
+
+void diff_done(struct diff *diff)
+{
+	for (int i = 0; i < DIFF_TABLES; i++)
+		sheet_done(&diff->tables[i]);
+}

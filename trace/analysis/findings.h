@@ -1,0 +1,37 @@
+/* Why a job is slow or stopped: a ranked list of causes, each with its evidence and what to try.
+ * docs/diagnose.md has the rules. Text may quote users' names, so whoever shows it must escape it. */
+#pragma once
+
+#include "analysis.h"
+
+struct finding {
+	const char *kind; /* "input_bound", "straggler" and so on */
+	char *title;
+	const char *job;
+	ARRAY(int64_t) ranks; /* those at fault; empty if they are unknown */
+	const char *phase;    /* NULL if it has none */
+	double cost_ns;       /* at stake in the mean step; NAN if time does not measure it */
+	double share;         /* of the mean step, from 0 to 1, or NAN */
+	ARRAY(char *) evidence;
+	ARRAY(char *) advice;
+	char *stacks;          /* lines that show where a hung process is; may be NULL */
+	struct buffer numbers; /* the evidence for scripts: MessagePack keys and values in turn */
+};
+
+struct findings {
+	ARRAY(struct finding) list; /* the most important first */
+	ARRAY(char *) notes;        /* sentences on what the trace cannot show */
+	size_t processes, steps;    /* that were judged */
+	double step_ns;             /* their mean; NAN with no steps */
+};
+
+/* Walks the analysed trace once more. The result must not outlive the trace. Free it after a failure too. */
+int findings_find(const struct analysis *analysis, struct findings *ret_findings, struct error *err);
+void findings_done(struct findings *findings);
+#define AUTO_FINDINGS __attribute__((cleanup(findings_done)))
+
+/* Writes the list, as pack.h's writers do. */
+void findings_pack_list(const struct findings *findings, struct buffer *out, const char *key);
+
+/* One object: `processes`, `steps`, `step_ns`, `findings` and `notes`. */
+void findings_json(const struct findings *findings, struct buffer *out);

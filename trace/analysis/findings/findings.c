@@ -1,0 +1,194 @@
+/* Runs the rules over each job, ranks what they found, and writes it as data. */
+#include "json.h"
+#include "rules.h"
+
+static void (*const rules[])(struct findings *findings, struct job *job) = {
+	rule_collections, rule_input,           rule_straggler,    rule_outliers,      rule_communication,
+	rule_idle_device, rule_pageable_copies, rule_tensor_cores, rule_memory_growth,
+};
+
+/* What stops a job comes first, then what slows it, then what will stop it, and last what blurs the rest. */
+static double importance(const struct finding *finding)
+{
+	if (!isnan(finding->share))
+		return finding->share;
+	return strcmp(finding->kind, "losses") == 0          ? -2
+	       : strcmp(finding->kind, "memory_growth") == 0 ? -1
+	                                                     : 2;
+}
+
+static void rank_findings(struct findings *findings)
+{
+	struct finding *list = findings->list.items;
+	for (size_t i = 1; i < findings->list.count; i++) {
+		struct finding moved = list[i];
+		size_t at = i;
+		for (; at > 0 && importance(&list[at - 1]) < importance(&moved); at--)
+			list[at] = list[at - 1];
+		list[at] = moved;
+	}
+}
+
+static void note(struct findings *findings, char *text)
+{
+	for (size_t i = 0; i < findings->notes.count; i++) {
+		if (strcmp(findings->notes.items[i], text) == 0) {
+			free(text);
+			return;
+		}
+	}
+	*ARRAY_PUSH(&findings->notes) = text;
+}
+
+static void note_blind_spots(struct findings *findings, const struct job *job)
+{
+	const struct member *first = job->members.items[0];
+	if (job->stepless)
+		note(findings,
+		     xstrdup(first->process->counted_steps
+		                     ? "The ranks have no whole step in common, so their mean steps were judged."
+		                     : "With no whole step, the recording was judged as one; profd_step() or "
+		                       "profd.step() marks steps."));
+	if (first->source->world_size > (int64_t)job->members.count)
+		note(findings,
+		     xasprintf("The trace has %zu of %" PRId64 " ranks; give the others' traces too, "
+		               "to find a straggler among them.",
+		               job->members.count, first->source->world_size));
+	msgpack_object_map metadata = object_map(first->source->metadata, NULL);
+	for (uint32_t i = 0; i < metadata.size; i++) {
+		msgpack_object_str key = object_text(&metadata.ptr[i].key, NULL);
+		msgpack_object_str text = object_text(&metadata.ptr[i].val, NULL);
+		if (key.size > 5 && memcmp(key.ptr, "note.", 5) == 0 && text.size)
+			note(findings, xasprintf("The job says: %.*s", (int)text.size, text.ptr));
+	}
+}
+
+/* In a trace of several jobs, a title must say which it means. */
+static void name_job(struct finding *finding, const struct job *job)
+{
+	AUTO_FREE char *title = finding->title;
+	const struct trace_process *source = job->members.items[0]->source;
+	finding->title = source->rank < 0 || !*job->name
+	                         ? xasprintf("%s (process %" PRId64 ")", title, source->pid)
+	                         : xasprintf("%s (job %s)", title, job->name);
+}
+
+static void judge(struct findings *findings, struct job *job, bool among_others)
+{
+	size_t first = findings->list.count;
+	rule_stopped(findings, job);
+	/* A job that stopped in its first step has shown only its start. */
+	bool measurable = job->step_ns > 0 && !(job->stepless && findings->list.count > first);
+	for (size_t i = 0; measurable && i < COUNT_OF(rules); i++)
+		rules[i](findings, job);
+	for (size_t i = first; among_others && i < findings->list.count; i++)
+		name_job(&findings->list.items[i], job);
+	note_blind_spots(findings, job);
+}
+
+int findings_find(const struct analysis *analysis, struct findings *ret_findings, struct error *err)
+{
+	*ret_findings = (struct findings){0};
+	AUTO_JOBS struct jobs jobs;
+	jobs_init(&jobs, analysis);
+	int result = jobs_gather_clues(&jobs, analysis, err);
+	if (result < 0)
+		return result;
+	jobs_fill(&jobs);
+	double total_ns = 0;
+	for (size_t i = 0; i < jobs.list.count; i++) {
+		struct job *job = &jobs.list.items[i];
+		judge(ret_findings, job, jobs.list.count > 1);
+		ret_findings->steps += job->stepless ? 0 : job->steps;
+		total_ns += job->stepless ? 0 : job->step_ns * (double)job->steps;
+	}
+	rule_losses(ret_findings, analysis);
+	rank_findings(ret_findings);
+	ret_findings->processes = jobs.members.count;
+	ret_findings->step_ns = ret_findings->steps ? total_ns / (double)ret_findings->steps : NAN;
+	return 0;
+}
+
+static void free_texts(char **texts, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		free(texts[i]);
+	free(texts);
+}
+
+void findings_done(struct findings *findings)
+{
+	for (size_t i = 0; i < findings->list.count; i++) {
+		struct finding *finding = &findings->list.items[i];
+		free(finding->title);
+		free(finding->ranks.items);
+		free_texts(finding->evidence.items, finding->evidence.count);
+		free_texts(finding->advice.items, finding->advice.count);
+		free(finding->stacks);
+		buffer_done(&finding->numbers);
+	}
+	free(findings->list.items);
+	free_texts(findings->notes.items, findings->notes.count);
+	*findings = (struct findings){0};
+}
+
+static void pack_texts(struct buffer *out, const char *key, char *const *texts, size_t count)
+{
+	size_t list = pack_array(out, key);
+	for (size_t i = 0; i < count; i++)
+		pack_text(out, NULL, texts[i]);
+	pack_close(out, list);
+}
+
+static void pack_rounded(struct buffer *out, const char *key, double value, double parts)
+{
+	if (isnan(value))
+		pack_nil(out, key);
+	else
+		pack_double(out, key, round(value * parts) / parts);
+}
+
+static void pack_finding(struct buffer *out, const struct finding *finding)
+{
+	size_t map = pack_map(out, NULL);
+	pack_text(out, "kind", finding->kind);
+	pack_text(out, "title", finding->title);
+	pack_rounded(out, "share_percent", 100 * finding->share, 10);
+	pack_rounded(out, "cost_ns", finding->cost_ns, 1);
+	pack_text(out, "job", finding->job);
+	size_t ranks = pack_array(out, "ranks");
+	for (size_t i = 0; i < finding->ranks.count; i++)
+		pack_int(out, NULL, finding->ranks.items[i]);
+	pack_close(out, ranks);
+	pack_text(out, "phase", finding->phase);
+	pack_texts(out, "evidence", finding->evidence.items, finding->evidence.count);
+	pack_texts(out, "advice", finding->advice.items, finding->advice.count);
+	pack_text(out, "stacks", finding->stacks);
+	size_t numbers = pack_map(out, "numbers");
+	buffer_add(out, finding->numbers.data, finding->numbers.size);
+	pack_close(out, numbers);
+	pack_close(out, map);
+}
+
+void findings_pack_list(const struct findings *findings, struct buffer *out, const char *key)
+{
+	size_t list = pack_array(out, key);
+	for (size_t i = 0; i < findings->list.count; i++)
+		pack_finding(out, &findings->list.items[i]);
+	pack_close(out, list);
+}
+
+void findings_json(const struct findings *findings, struct buffer *out)
+{
+	AUTO_BUFFER struct buffer packed = {0};
+	size_t map = pack_map(&packed, NULL);
+	findings_pack_list(findings, &packed, "findings");
+	pack_int(&packed, "processes", (int64_t)findings->processes);
+	pack_int(&packed, "steps", (int64_t)findings->steps);
+	pack_rounded(&packed, "step_ns", findings->step_ns, 1);
+	pack_texts(&packed, "notes", findings->notes.items, findings->notes.count);
+	pack_close(&packed, map);
+	AUTO_UNPACKED struct unpacked value = {0};
+	unpack(&value, packed.data, packed.size);
+	json_object(out, &value.root);
+}

@@ -1,0 +1,238 @@
+/* A job that hung, or lost a process: who stopped first, where, and who only waits for it. */
+#include "rules.h"
+
+#define MIN_SILENCE_NS (1.0 * NS_PER_S)
+#define LONG_SILENCE_NS (60.0 * NS_PER_S)
+
+enum {
+	SILENT_STEPS = 5,
+	MAX_DESCRIBED = 4,
+	MAX_NAMED_SPANS = 3,
+};
+
+/* A collective that some ranks entered, and others of its group did not. */
+struct gap {
+	const struct last_collective *entered; /* NULL if there is none */
+	int64_t reached;                       /* by the rank furthest behind */
+};
+
+static const struct last_collective *last_in_group(const struct member *member, const char *group)
+{
+	for (size_t i = 0; i < member->ending.collectives.count; i++)
+		if (strcmp(member->ending.collectives.items[i].group, group) == 0)
+			return &member->ending.collectives.items[i];
+	return NULL;
+}
+
+static bool is_in_collective(const struct member *member)
+{
+	for (size_t i = 0; i < member->ending.open.count; i++)
+		if (member->ending.open.items[i].kind == TRACE_KIND_COMMUNICATION)
+			return true;
+	return false;
+}
+
+static struct gap gap_behind(const struct job *job, const struct member *member)
+{
+	struct gap gap = {0};
+	for (size_t at = 0; at < member->ending.collectives.count && !gap.entered; at++) {
+		const struct last_collective *own = &member->ending.collectives.items[at];
+		for (size_t i = 0; i < job->members.count; i++) {
+			const struct last_collective *other =
+				last_in_group(job->members.items[i], own->group);
+			if (other && other->sequence > own->sequence &&
+			    (!gap.entered || other->sequence < gap.entered->sequence))
+				gap = (struct gap){other, own->sequence};
+		}
+	}
+	return gap;
+}
+
+static bool anyone_waits(const struct job *job)
+{
+	for (size_t i = 0; i < job->members.count; i++)
+		if (is_in_collective(job->members.items[i]) || gap_behind(job, job->members.items[i]).entered)
+			return true;
+	return false;
+}
+
+static const struct member *first_to_die(const struct job *job)
+{
+	const struct member *first = NULL;
+	for (size_t i = 0; i < job->members.count; i++) {
+		const struct member *member = job->members.items[i];
+		if (member->source->state == TRACE_PROCESS_DIED &&
+		    (!first || member->source->end_ns < first->source->end_ns))
+			first = member;
+	}
+	return first;
+}
+
+static double silence_ns(const struct member *member, int64_t until_ns)
+{
+	return (double)MIN(member->source->end_ns, until_ns) - (double)member->ending.last_event_ns;
+}
+
+/* Silence after a death is its symptom. A process that rests between spans is not hung until it has for long.
+ */
+static bool is_hung(const struct job *job, const struct member *member, const struct member *dead)
+{
+	enum trace_process_state state = member->source->state;
+	double silent_ns = silence_ns(member, dead ? dead->source->end_ns : INT64_MAX);
+	if ((state != TRACE_PROCESS_STALLED && state != TRACE_PROCESS_DIED) ||
+	    silent_ns < fmax(MIN_SILENCE_NS, job->stepless ? 0 : SILENT_STEPS * job->median_step_ns))
+		return false;
+	return silent_ns >= LONG_SILENCE_NS || anyone_waits(job) ||
+	       (!job->stepless && (member->ending.open.count || member->ending.unfinished_launches));
+}
+
+static void describe_member(struct finding *finding, const struct job *job, const struct member *member)
+{
+	const struct ending *ending = &member->ending;
+	AUTO_BUFFER struct buffer text = {0};
+	buffer_printf(&text, "%s (pid %" PRId64 "%s%.64s) ", member_phrase(member).text, member->source->pid,
+	              *member->source->host ? " on " : "", member->source->host);
+	if (ending->last_step == TRACE_NO_STEP)
+		buffer_add_text(&text, "finished no step");
+	else
+		buffer_printf(&text, "last finished step %" PRId64, ending->last_step);
+	enum trace_process_state state = member->source->state;
+	bool gone = state == TRACE_PROCESS_DIED || state == TRACE_PROCESS_EXITED;
+	buffer_printf(&text, " and %s ", gone ? trace_process_state_name(state) : "is");
+	if (!ending->open.count)
+		buffer_add_text(&text, "outside any span");
+	for (size_t i = 0; i < MIN(ending->open.count, MAX_NAMED_SPANS); i++)
+		buffer_printf(&text, "%s %s", i ? ", under" : "in",
+		              name_phrase(job, ending->open.items[ending->open.count - 1 - i].name).text);
+	buffer_printf(&text, ", %s after its last event", TIME(fmax(silence_ns(member, INT64_MAX), 0)));
+	if (ending->unfinished_launches)
+		buffer_printf(&text, "; %zu of its GPU launches were never seen to finish",
+		              ending->unfinished_launches);
+	finding_evidence(finding, "%s.", buffer_text(&text));
+}
+
+/* The culprit first, then a few of the others. */
+static void describe_members(struct finding *finding, const struct job *job, const struct member *culprit)
+{
+	describe_member(finding, job, culprit);
+	for (size_t i = 0, described = 1; i < job->members.count && described < MAX_DESCRIBED; i++) {
+		if (job->members.items[i] != culprit) {
+			describe_member(finding, job, job->members.items[i]);
+			described++;
+		}
+	}
+	if (culprit->ending.last_step != TRACE_NO_STEP)
+		pack_int(&finding->numbers, "last_step", culprit->ending.last_step);
+	AUTO_FREE char *reason = object_strdup(object_get(culprit->source->file->info, "trigger"), "text");
+	if (reason && *reason)
+		finding_evidence(finding, "The trace was saved because: %s", reason);
+}
+
+static void describe_gap(struct finding *finding, const struct job *job, struct gap gap)
+{
+	struct finding entered = {0};
+	for (size_t i = 0; i < job->members.count; i++) {
+		const struct last_collective *last = last_in_group(job->members.items[i], gap.entered->group);
+		if (last && last->sequence > gap.reached)
+			finding_blame(&entered, job->members.items[i]);
+	}
+	finding_evidence(finding,
+	                 "%s entered %s number %" PRId64
+	                 " of group '%.60s'; %s got no further than number %" PRId64 ".",
+	                 ranks_phrase(entered.ranks.items, entered.ranks.count).text,
+	                 name_phrase(job, gap.entered->name).text, gap.entered->sequence, gap.entered->group,
+	                 ranks_phrase(finding->ranks.items, finding->ranks.count).text, gap.reached);
+	pack_int(&finding->numbers, "sequence", gap.entered->sequence);
+	free(entered.ranks.items);
+}
+
+/* How likely a rank is to be the cause: one that waits in a collective may only be behind in another group.
+ */
+static int suspicion(const struct job *job, const struct member *member)
+{
+	return 2 * !is_in_collective(member) + (gap_behind(job, member).entered != NULL);
+}
+
+static const struct member *blame_for_hang(struct finding *finding, const struct job *job, int *ret_suspicion)
+{
+	const struct member *culprit = job->members.items[0];
+	int highest = -1;
+	for (size_t i = 0; i < job->members.count; i++) {
+		const struct member *member = job->members.items[i];
+		int level = suspicion(job, member);
+		if (level > highest)
+			finding->ranks.count = 0;
+		if (level > highest ||
+		    (level == highest && member->ending.last_event_ns < culprit->ending.last_event_ns))
+			culprit = member;
+		highest = MAX(highest, level);
+		if (level == highest && level > 0)
+			finding_blame(finding, member);
+	}
+	*ret_suspicion = highest;
+	return culprit;
+}
+
+static void report_hang(struct findings *findings, const struct job *job)
+{
+	struct finding *finding = finding_add(findings, job, "hang", NAN);
+	int level;
+	const struct member *culprit = blame_for_hang(finding, job, &level);
+	struct gap gap = gap_behind(job, culprit);
+	if (level == 0)
+		finding_title(finding, "Hang: every rank of the trace waits in a collective");
+	else if (gap.entered || anyone_waits(job))
+		finding_title(finding, "Hang: %s did not enter a collective that others wait in",
+		              blamed_phrase(finding, job).text);
+	else
+		finding_title(finding, "Hang: %s stopped making progress", blamed_phrase(finding, job).text);
+	if (gap.entered)
+		describe_gap(finding, job, gap);
+	describe_members(finding, job, culprit);
+	finding_number(finding, "silent_ns", silence_ns(culprit, INT64_MAX));
+	finding->stacks = object_strdup(culprit->source->metadata, "stacks");
+	if (level == 0) {
+		finding_advice(
+			finding,
+			"Look at any ranks that the trace lacks. If there are none, check that all ranks call "
+			"the same collectives with the same sizes, and then the network.");
+		return;
+	}
+	finding_advice(finding, "See what %s waits for, such as a lock, a file or its loader, %s.",
+	               member_phrase(culprit).text,
+	               finding->stacks ? "in its stacks" : "with py-spy dump or gdb -p");
+	if (anyone_waits(job))
+		finding_advice(
+			finding,
+			"Check that all ranks have the same number of batches, and that no branch skips a "
+			"collective on some of them.");
+}
+
+static void report_death(struct findings *findings, const struct job *job, const struct member *dead)
+{
+	struct finding *finding = finding_add(findings, job, "crash", NAN);
+	finding_blame(finding, dead);
+	finding_title(finding, "%s died without a clean exit", member_phrase(dead).text);
+	describe_members(finding, job, dead);
+	finding_advice(
+		finding,
+		"Read its own error output%s. If there is none, look in dmesg and the scheduler's log for "
+		"a kill, as for lack of memory.",
+		job->members.count > 1 ? ", as it was the first to go" : "");
+}
+
+void rule_stopped(struct findings *findings, struct job *job)
+{
+	const struct member *dead = first_to_die(job);
+	bool hung = false;
+	for (size_t i = 0; i < job->members.count && !hung; i++) {
+		const struct member *member = job->members.items[i];
+		AUTO_FREE char *trigger =
+			object_strdup(object_get(member->source->file->info, "trigger"), "type");
+		hung = is_hung(job, member, dead) || (trigger && strstr(trigger, "hang") && !dead);
+	}
+	if (hung)
+		report_hang(findings, job);
+	else if (dead)
+		report_death(findings, job, dead);
+}

@@ -1,0 +1,164 @@
+/* Builds findings and the phrases in them. */
+#include <ctype.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "rules.h"
+
+enum {
+	MAX_NAME_BYTES = 100,
+	MAX_RANK_RANGES = 6,
+};
+
+struct finding *finding_add(struct findings *findings, const struct job *job, const char *kind,
+                            double cost_ns)
+{
+	struct finding *finding = ARRAY_PUSH(&findings->list);
+	*finding =
+		(struct finding){.kind = kind, .job = job ? job->name : "", .cost_ns = cost_ns, .share = NAN};
+	if (job && !isnan(cost_ns))
+		finding->share = fmin(cost_ns / job->step_ns, 1);
+	return finding;
+}
+
+/* Formats the arguments of the function that it stands in, as a sentence with a capital. */
+#define SENTENCE(format)                                                                                     \
+	({                                                                                                   \
+		char *text_;                                                                                 \
+		va_list args_;                                                                               \
+		va_start(args_, format);                                                                     \
+		if (vasprintf(&text_, format, args_) < 0)                                                    \
+			abort();                                                                             \
+		va_end(args_);                                                                               \
+		text_[0] = (char)toupper((unsigned char)text_[0]);                                           \
+		text_;                                                                                       \
+	})
+
+void finding_title(struct finding *finding, const char *format, ...)
+{
+	finding->title = SENTENCE(format);
+}
+
+void finding_evidence(struct finding *finding, const char *format, ...)
+{
+	*ARRAY_PUSH(&finding->evidence) = SENTENCE(format);
+}
+
+void finding_advice(struct finding *finding, const char *format, ...)
+{
+	*ARRAY_PUSH(&finding->advice) = SENTENCE(format);
+}
+
+void finding_number(struct finding *finding, const char *key, double value)
+{
+	pack_int(&finding->numbers, key, llround(fmax(fmin(value, 0x1p62), -0x1p62)));
+}
+
+void finding_blame(struct finding *finding, const struct member *member)
+{
+	int64_t rank = member->source->rank;
+	size_t at = 0;
+	while (at < finding->ranks.count && finding->ranks.items[at] < rank)
+		at++;
+	if (rank < 0 || (at < finding->ranks.count && finding->ranks.items[at] == rank))
+		return;
+	ARRAY_PUSH(&finding->ranks);
+	memmove(&finding->ranks.items[at + 1], &finding->ranks.items[at],
+	        (finding->ranks.count - 1 - at) * sizeof rank);
+	finding->ranks.items[at] = rank;
+}
+
+void finding_blame_largest(struct finding *finding, const struct job *job, int value)
+{
+	AUTO_FREE double *means = xcalloc(job->width, sizeof *means);
+	double largest = 0, spared = 0, spared_ns = 0, waiting_ns = 0;
+	for (size_t i = 0; i < job->width; i++) {
+		means[i] = job_series(job, value, (int)i).mean;
+		largest = fmax(largest, means[i]);
+	}
+	for (size_t i = 0; i < job->width; i++) {
+		if (means[i] >= largest / 2) {
+			finding_blame(finding, job->members.items[i]);
+			continue;
+		}
+		spared++;
+		spared_ns += means[i];
+		waiting_ns += job_series(job, STEP_EXPOSED, (int)i).mean;
+	}
+	if (spared == 0)
+		return;
+	waiting_ns = waiting_ns / spared - job_series(job, STEP_EXPOSED, LEAST).mean;
+	if (spared_ns > 0)
+		finding_evidence(finding, "The other ranks lose only %s %s to it.", TIME(spared_ns / spared),
+		                 per_step(job));
+	if (waiting_ns >= finding->cost_ns / 4)
+		finding_evidence(finding, "With %s late, the others wait %s %s in collectives.",
+		                 blamed_phrase(finding, job).text, TIME(waiting_ns), per_step(job));
+}
+
+static struct phrase phrase_of(const char *format, ...) PRINTF_LIKE(1);
+static struct phrase phrase_of(const char *format, ...)
+{
+	struct phrase phrase;
+	va_list args;
+	va_start(args, format);
+	vsnprintf(phrase.text, sizeof phrase.text, format, args);
+	va_end(args);
+	return phrase;
+}
+
+struct phrase member_phrase(const struct member *member)
+{
+	return member->source->rank < 0 ? phrase_of("process %" PRId64, member->source->pid)
+	                                : phrase_of("rank %" PRId64, member->source->rank);
+}
+
+struct phrase ranks_phrase(const int64_t *ranks, size_t count)
+{
+	AUTO_BUFFER struct buffer text = {0};
+	buffer_add_text(&text, count == 0 ? "the process" : count == 1 ? "rank" : "ranks");
+	size_t first = 0;
+	for (size_t ranges = 0, last; first < count && ranges < MAX_RANK_RANGES; first = last + 1, ranges++) {
+		for (last = first; last + 1 < count && ranks[last + 1] - 1 == ranks[last];)
+			last++;
+		buffer_printf(&text, "%s %" PRId64, first ? "," : "", ranks[first]);
+		if (last > first)
+			buffer_printf(&text, "-%" PRId64, ranks[last]);
+	}
+	if (first < count)
+		buffer_printf(&text, " and %zu more", count - first);
+	return phrase_of("%s", buffer_text(&text));
+}
+
+struct phrase blamed_phrase(const struct finding *finding, const struct job *job)
+{
+	if (job->members.count == 1 && job->members.items[0]->source->world_size <= 1)
+		return phrase_of("the job");
+	if (job->members.count > 1 && finding->ranks.count == job->members.count)
+		return phrase_of("every rank");
+	return ranks_phrase(finding->ranks.items, finding->ranks.count);
+}
+
+struct phrase name_phrase(const struct job *job, uint32_t name)
+{
+	if (name == TRACE_NAME_STEP)
+		return phrase_of("code outside any span");
+	struct trace_bytes text = trace_name(job->analysis->trace, name);
+	size_t bytes = MIN(text.size, MAX_NAME_BYTES);
+	while (bytes > 0 && bytes < text.size && (text.data[bytes] & 0xc0) == 0x80)
+		bytes--;
+	return phrase_of("'%.*s%s'", (int)bytes, text.data, bytes < text.size ? "…" : "");
+}
+
+const char *phase_phrase(enum analysis_phase phase)
+{
+	static const char *const phrases[PHASE_COUNT] = {"data loading", "the forward pass",
+	                                                 "the backward pass", "the optimizer",
+	                                                 "code outside the model's phases"};
+	return phrases[phase];
+}
+
+const char *per_step(const struct job *job)
+{
+	return job->stepless ? "in the recording" : "per step";
+}
