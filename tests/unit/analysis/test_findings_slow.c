@@ -33,7 +33,7 @@ TEST(a_healthy_job_has_no_findings)
 	assert_findings(JOB(.ranks = 1), "", "\"steps\": 20");
 	assert_findings(JOB(.ranks = 4, .skew_ns = MS(70)), "", NULL);
 	assert_findings(JOB(.ranks = 2, .change = slow_start), "", "\"steps\": 19");
-	assert_findings(JOB(.ranks = 2, .change = evaluation), "", NULL);
+	assert_findings(JOB(.ranks = 2, .change = evaluation), "", "took 47% of the time. Their 2 steps");
 	assert_findings(JOB(.ranks = 2, .change = scheduler, .crowded = true), "", NULL);
 }
 

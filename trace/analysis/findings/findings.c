@@ -2,6 +2,8 @@
 #include "json.h"
 #include "rules.h"
 
+#define MIN_EXCUSED_SHARE 0.05
+
 static void (*const rules[])(struct findings *findings, struct job *job) = {
 	rule_collections, rule_input,           rule_straggler,    rule_outliers,      rule_communication,
 	rule_idle_device, rule_pageable_copies, rule_tensor_cores, rule_memory_growth,
@@ -54,6 +56,12 @@ static void note_blind_spots(struct findings *findings, const struct job *job)
 		     xasprintf("The trace has %zu of %" PRId64 " ranks; give the others' traces too, "
 		               "to find a straggler among them.",
 		               job->members.count, first->source->world_size));
+	if (job->excused_share >= MIN_EXCUSED_SHARE)
+		note(findings,
+		     xasprintf(
+			     "Evaluation, checkpoints or the starts of epochs took %.0f%% of the time. Their %zu "
+			     "steps were left out; --steps 1- includes them.",
+			     100 * job->excused_share, job->excused_steps));
 	msgpack_object_map metadata = object_map(first->source->metadata, NULL);
 	for (uint32_t i = 0; i < metadata.size; i++) {
 		msgpack_object_str key = object_text(&metadata.ptr[i].key, NULL);

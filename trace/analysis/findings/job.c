@@ -125,27 +125,41 @@ static void fill_with_shared_steps(struct job *job)
 
 /* Step 0 holds the program's start. The next may still compile and tune, and a trace's first step may hold
  * the start of a resumed program or of the profiler. */
-static bool is_steady(const struct job *job, size_t step)
+static bool is_warm(const struct job *job, size_t step)
 {
 	int64_t number = job_cell(job, step, 0)->step->number;
-	if (number == 0 || ((number == 1 || step == 0) &&
-	                    job_value(job, step, STEP_DURATION, MOST) > WARM_UP_FACTOR * job->median_step_ns))
-		return false;
+	return number != 0 && ((number != 1 && step != 0) || job_value(job, step, STEP_DURATION, MOST) <=
+	                                                             WARM_UP_FACTOR * job->median_step_ns);
+}
+
+static bool only_trains(const struct job *job, size_t step)
+{
 	for (size_t i = 0; i < job->width; i++)
 		if (job_cell(job, step, i)->clues->excused)
 			return false;
 	return true;
 }
 
-/* Keeps them all if the user chose the steps, or if most of them are unusual. */
+static size_t count_steps(const struct job *job, bool (*matches)(const struct job *job, size_t step))
+{
+	size_t count = 0;
+	for (size_t step = 0; step < job->steps; step++)
+		count += matches(job, step);
+	return count;
+}
+
 static void drop_unusual_steps(struct job *job)
 {
 	job->median_step_ns = job_series(job, STEP_DURATION, AVERAGE).median;
-	size_t steady = 0;
-	for (size_t step = 0; step < job->steps; step++)
-		steady += is_steady(job, step);
-	if (steady > 0 && !job->analysis->options.steps.ranges.count)
-		keep_steps(job, is_steady);
+	if (count_steps(job, is_warm) > 0)
+		keep_steps(job, is_warm);
+	size_t steps = job->steps;
+	if (count_steps(job, only_trains) <= steps / 2)
+		return; /* then it is how the job trains */
+	double mean_ns = job_series(job, STEP_DURATION, AVERAGE).mean;
+	keep_steps(job, only_trains);
+	job->excused_steps = steps - job->steps;
+	job->excused_share = 1 - job_series(job, STEP_DURATION, AVERAGE).mean / mean_ns;
 }
 
 static bool had_spare_cpus(const struct trace_file *file)
@@ -159,11 +173,11 @@ static void job_fill(struct job *job)
 {
 	if (job->width)
 		fill_with_shared_steps(job);
-	if (job->steps) {
-		drop_unusual_steps(job);
-	} else {
+	if (!job->steps) {
 		free(job->cells);
 		fill_with_recording(job);
+	} else if (!job->analysis->options.steps.ranges.count) {
+		drop_unusual_steps(job);
 	}
 	struct series duration = job_series(job, STEP_DURATION, AVERAGE);
 	job->step_ns = duration.mean;

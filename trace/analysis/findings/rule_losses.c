@@ -49,11 +49,11 @@ static void describe_lost_events(struct finding *finding, const struct tally *ta
 	if (tally->dropped > 0)
 		finding_evidence(finding,
 		                 "Totals and counts are too low, and missing work looks like idle time.");
-	if (strstr(tally->largest->cause, "full"))
+	if (strcmp(tally->largest->cause, "ring_full") == 0)
 		finding_advice(
 			finding,
 			"Give the job a larger PROFD_RING_BYTES, or leave a core free for the daemon.");
-	else if (strstr(tally->largest->cause, "ring"))
+	else if (strcmp(tally->largest->cause, "no_ring") == 0)
 		finding_advice(finding, "Give the job a larger PROFD_MAX_THREADS.");
 	finding_advice(finding, "Record fewer sources, or fewer steps.");
 }

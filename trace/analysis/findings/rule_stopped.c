@@ -75,14 +75,15 @@ static double silence_ns(const struct member *member, int64_t until_ns)
 
 /* Silence after a death is its symptom. A process that rests between spans is not hung until it has for long.
  */
-static bool is_hung(const struct job *job, const struct member *member, const struct member *dead)
+static bool is_hung(const struct job *job, const struct member *member, const struct member *dead,
+                    bool waited_for)
 {
 	enum trace_process_state state = member->source->state;
 	double silent_ns = silence_ns(member, dead ? dead->source->end_ns : INT64_MAX);
 	if ((state != TRACE_PROCESS_STALLED && state != TRACE_PROCESS_DIED) ||
 	    silent_ns < fmax(MIN_SILENCE_NS, job->stepless ? 0 : SILENT_STEPS * job->median_step_ns))
 		return false;
-	return silent_ns >= LONG_SILENCE_NS || anyone_waits(job) ||
+	return silent_ns >= LONG_SILENCE_NS || waited_for ||
 	       (!job->stepless && (member->ending.open.count || member->ending.unfinished_launches));
 }
 
@@ -224,12 +225,13 @@ static void report_death(struct findings *findings, const struct job *job, const
 void rule_stopped(struct findings *findings, struct job *job)
 {
 	const struct member *dead = first_to_die(job);
-	bool hung = false;
+	bool hung = false, waited_for = anyone_waits(job);
 	for (size_t i = 0; i < job->members.count && !hung; i++) {
 		const struct member *member = job->members.items[i];
 		AUTO_FREE char *trigger =
 			object_strdup(object_get(member->source->file->info, "trigger"), "type");
-		hung = is_hung(job, member, dead) || (trigger && strstr(trigger, "hang") && !dead);
+		hung = is_hung(job, member, dead, waited_for) ||
+		       (trigger && strstr(trigger, "hang") && !dead);
 	}
 	if (hung)
 		report_hang(findings, job);
