@@ -139,7 +139,8 @@ static bool try_connect(bool eager)
 static void obey(void)
 {
 	struct shm_control control;
-	uint64_t sequence = sources_read_control(&control);
+	sources_read_control(&control);
+	uint64_t revision = control.revision;
 	uint32_t armed = sources_armed();
 	if (armed & ~collectors_prepared())
 		modules_load(armed);
@@ -153,11 +154,11 @@ static void obey(void)
 	sample_cpu();
 
 	/* [obeyed] Release: what was flushed is published before the daemon hears of it. */
-	bool fresh = atomic_exchange_explicit(&client_region()->status.obeyed, sequence,
-	                                      memory_order_release) != sequence;
+	bool fresh = atomic_exchange_explicit(&client_region()->status.obeyed, revision,
+	                                      memory_order_release) != revision;
 	if (atomic_exchange(&connection.news, false) || fresh)
 		ring_bell(&connection.daemon);
-	if (sequence || !connection.daemon.inode)
+	if (revision || !connection.daemon.inode)
 		announce_false(&connection.arming);
 	if (collectors_prepared() & ~armed) {
 		collectors_prepare(armed);

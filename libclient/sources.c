@@ -182,14 +182,12 @@ uint64_t sources_connect(uint32_t connection, bool eager)
 	return ticks;
 }
 
-uint64_t sources_read_control(struct shm_control *ret_control)
+void sources_read_control(struct shm_control *ret_control)
 {
 	pthread_mutex_lock(&lock);
 	refresh_control(client_region());
 	*ret_control = state.control;
-	uint64_t sequence = state.control.connection ? state.sequence : 0;
 	pthread_mutex_unlock(&lock);
-	return sequence;
 }
 
 uint32_t sources_armed(void)

@@ -7,8 +7,8 @@
 /* Heeds control pages meant for `connection` from now on; 0 for none. Returns the time of attaching. */
 uint64_t sources_connect(uint32_t connection, bool eager);
 
-/* Copies the control page and returns its sequence, or 0 with a zeroed copy if there is none for us. */
-uint64_t sources_read_control(struct shm_control *ret_control);
+/* Copies the control page; the copy is zeroed if there is none for us. */
+void sources_read_control(struct shm_control *ret_control);
 
 /* The sources wanted now or by the next step. */
 uint32_t sources_armed(void);

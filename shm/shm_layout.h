@@ -73,7 +73,8 @@ struct shm_slot {
 struct shm_control {
 	uint64_t connection;                     /* the one this is meant for */
 	uint64_t flush_requests, stack_requests; /* the client acts when a count changes */
-	uint64_t reserved[5];
+	uint64_t revision;                       /* counts the writes on this connection, from 1 */
+	uint64_t reserved[4];
 	struct shm_slot slots[SHM_SLOTS];
 };
 
@@ -89,7 +90,7 @@ struct shm_step {
 };
 
 struct shm_status {
-	_Atomic uint64_t obeyed;     /* the sequence of the last control that was carried out in full */
+	_Atomic uint64_t obeyed;     /* the revision of the last control that was carried out in full */
 	_Atomic uint32_t exited;     /* cleanly */
 	_Atomic uint32_t rings_used; /* no ring beyond these has been claimed */
 	_Atomic uint64_t names_bytes;

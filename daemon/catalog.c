@@ -1,0 +1,191 @@
+#include "catalog.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "export.h"
+#include "files.h"
+#include "store.h"
+
+#define MAX_SUMMARY_BYTES (16u << 20)
+
+struct entry {
+	char *stem; /* the path without a suffix */
+	const char *name;
+	uid_t uid;
+	bool partial;
+	struct stat status;
+};
+
+struct entries {
+	struct entry *items;
+	size_t count, capacity;
+};
+
+static void entries_done(struct entries *entries)
+{
+	ARRAY_EACH (entry, entries)
+		free(entry->stem);
+	free(entries->items);
+}
+#define AUTO_ENTRIES __attribute__((cleanup(entries_done)))
+
+/* Adds the trace of that name, if the folder has one. */
+static void add_entry(struct entries *entries, const char *folder, uid_t uid, const char *name,
+                      size_t name_bytes)
+{
+	struct entry entry = {.stem = xasprintf("%s/%.*s", folder, (int)name_bytes, name), .uid = uid};
+	entry.name = entry.stem + strlen(folder) + 1;
+	for (int partial = 0; partial <= 1; partial++) {
+		AUTO_FREE char *path =
+			xasprintf("%s%s", entry.stem, partial ? STORE_PARTIAL_SUFFIX : STORE_TRACE_SUFFIX);
+		entry.partial = partial;
+		if (stat(path, &entry.status) == 0) {
+			*ARRAY_PUSH(entries) = entry;
+			return;
+		}
+	}
+	free(entry.stem);
+}
+
+static void add_folder(struct entries *entries, const char *folder, uid_t uid)
+{
+	DIR *dir = opendir(folder);
+	for (struct dirent *file; dir && (file = readdir(dir));) {
+		const char *suffix = strchr(file->d_name, '.');
+		if (suffix &&
+		    (strcmp(suffix, STORE_TRACE_SUFFIX) == 0 || strcmp(suffix, STORE_PARTIAL_SUFFIX) == 0))
+			add_entry(entries, folder, uid, file->d_name, suffix - file->d_name);
+	}
+	if (dir)
+		closedir(dir);
+}
+
+/* All traces, or those called `name` if it is not NULL. */
+static struct entries scan(const char *traces_dir, const struct peer *peer, const char *name)
+{
+	struct entries entries = {0};
+	DIR *dir = name && strpbrk(name, "/.") ? NULL : opendir(traces_dir);
+	for (struct dirent *user; dir && (user = readdir(dir));) {
+		int64_t uid;
+		if (parse_int(user->d_name, 0, UINT32_MAX, &uid, &(struct error){0}) < 0 ||
+		    !peer_may_see(peer, uid))
+			continue;
+		AUTO_FREE char *folder = xasprintf("%s/%s", traces_dir, user->d_name);
+		if (name)
+			add_entry(&entries, folder, uid, name, strlen(name));
+		else
+			add_folder(&entries, folder, uid);
+	}
+	if (dir)
+		closedir(dir);
+	return entries;
+}
+
+static int64_t written_ns(const struct entry *entry)
+{
+	return entry->status.st_mtim.tv_sec * NS_PER_S + entry->status.st_mtim.tv_nsec;
+}
+
+static void pack_entry(const struct entry *entry, bool with_processes, struct buffer *out)
+{
+	AUTO_FREE char *path =
+		xasprintf("%s%s", entry->stem, entry->partial ? STORE_PARTIAL_SUFFIX : STORE_TRACE_SUFFIX);
+	pack_text(out, "name", entry->name);
+	pack_text(out, "path", path);
+	pack_int(out, "uid", entry->uid);
+	pack_bool(out, "partial", entry->partial);
+	pack_int(out, "bytes", entry->status.st_size);
+	pack_int(out, "written_unix_ns", written_ns(entry));
+
+	AUTO_FREE char *summary_path = xasprintf("%s" STORE_SUMMARY_SUFFIX, entry->stem);
+	AUTO_BUFFER struct buffer bytes = {0};
+	AUTO_UNPACKED struct unpacked summary = {0};
+	if (file_read(summary_path, MAX_SUMMARY_BYTES, &bytes) == 0)
+		unpack(&summary, bytes.data, bytes.size);
+	msgpack_object_map map = object_map(&summary.root, NULL);
+	for (uint32_t i = 0; i < map.size; i++) {
+		if (!with_processes && object_text_is(&map.ptr[i].key, NULL, "processes"))
+			continue;
+		pack_object(out, NULL, &map.ptr[i].key);
+		pack_object(out, NULL, &map.ptr[i].val);
+	}
+}
+
+static int compare_age(const void *left, const void *right)
+{
+	int64_t a = written_ns(left), b = written_ns(right);
+	return a != b ? (a > b) - (a < b)
+	              : strcmp(((const struct entry *)left)->name, ((const struct entry *)right)->name);
+}
+
+void catalog_list(const char *traces_dir, const struct peer *peer, struct buffer *out)
+{
+	AUTO_ENTRIES struct entries entries = scan(traces_dir, peer, NULL);
+	if (entries.count)
+		qsort(entries.items, entries.count, sizeof *entries.items, compare_age);
+	size_t list = pack_array(out, "traces");
+	ARRAY_EACH (entry, &entries) {
+		size_t map = pack_map(out, NULL);
+		pack_entry(entry, false, out);
+		pack_close(out, map);
+	}
+	pack_close(out, list);
+}
+
+static int no_such_trace(const char *name, struct error *err)
+{
+	return error_set(err, ENOENT,
+	                 "the daemon has no trace '%s' that you may see; 'profctl ls' lists them", name);
+}
+
+int catalog_open(const char *traces_dir, const struct peer *peer, const char *name, struct buffer *out,
+                 struct error *err)
+{
+	AUTO_ENTRIES struct entries entries = scan(traces_dir, peer, name);
+	if (entries.count == 0)
+		return no_such_trace(name, err);
+	const struct entry *entry = entries.items;
+	AUTO_FREE char *path =
+		xasprintf("%s%s", entry->stem, entry->partial ? STORE_PARTIAL_SUFFIX : STORE_TRACE_SUFFIX);
+	int fd = open(path, O_RDONLY | O_CLOEXEC);
+	if (fd < 0)
+		return error_errno(err, errno, "the daemon cannot open %s", path);
+	pack_entry(entry, true, out);
+	return fd;
+}
+
+static int remove_with_suffix(const struct entry *entry, const char *suffix)
+{
+	AUTO_FREE char *path = xasprintf("%s%s", entry->stem, suffix);
+	return unlink(path) < 0 ? errno : 0;
+}
+
+int catalog_remove(const char *traces_dir, const struct peer *peer, const char *name, struct error *err)
+{
+	AUTO_ENTRIES struct entries entries = scan(traces_dir, peer, name);
+	if (entries.count == 0)
+		return no_such_trace(name, err);
+	const struct entry *entry = entries.items;
+	int failure = remove_with_suffix(entry, entry->partial ? STORE_PARTIAL_SUFFIX : STORE_TRACE_SUFFIX);
+	if (failure)
+		return error_errno(err, failure, "the daemon cannot remove %s", entry->stem);
+	remove_with_suffix(entry, STORE_SUMMARY_SUFFIX);
+	for (const struct export_format *const *format = export_formats; *format; format++)
+		remove_with_suffix(entry, (*format)->suffix);
+	return 0;
+}
+
+int64_t catalog_last_capture(const char *traces_dir)
+{
+	AUTO_ENTRIES struct entries entries = scan(traces_dir, &(struct peer){.is_admin = true}, NULL);
+	int64_t last = 0;
+	ARRAY_EACH (entry, &entries) {
+		const char *id = strrchr(entry->name, 'c'); /* the name ends in -cCAPTURE-wWINDOW */
+		last = MAX(last, id ? MIN(strtoll(id + 1, NULL, 10), INT32_MAX) : 0);
+	}
+	return last;
+}

@@ -1,0 +1,18 @@
+/* The traces in the state directory. These functions wait for the disk, so they run on the store's thread.
+ * Each sees only what `peer` may. */
+#pragma once
+
+#include "daemon.h"
+
+/* Writes the entry "traces": a description of each, oldest first. */
+void catalog_list(const char *traces_dir, const struct peer *peer, struct buffer *out);
+
+/* Writes the entries that describe one trace, its processes included, and returns its descriptor. */
+int catalog_open(const char *traces_dir, const struct peer *peer, const char *name, struct buffer *out,
+                 struct error *err);
+
+/* Removes a finished trace, with its summary and exports. */
+int catalog_remove(const char *traces_dir, const struct peer *peer, const char *name, struct error *err);
+
+/* The highest capture id in any trace's name, so that ids are not used again after a restart. */
+int64_t catalog_last_capture(const char *traces_dir);

@@ -1,0 +1,206 @@
+/* A client's connection, from its greeting to its end. */
+#include "client.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+
+#include "capture.h"
+#include "drain.h"
+#include "files.h"
+#include "log.h"
+#include "shm_socket.h"
+#include "tap.h"
+
+enum {
+	MAX_CLIENTS_PER_USER = 4096,
+	BELLS_PER_WAKE = 64
+};
+
+static pid_t parent_of(pid_t pid)
+{
+	char path[32];
+	snprintf(path, sizeof path, "/proc/%d/stat", pid);
+	AUTO_BUFFER struct buffer stat = {0};
+	/* "PID (COMMAND) STATE PARENT", where the command may hold anything. */
+	const char *rest = file_read(path, 512, &stat) == 0 ? strrchr(buffer_text(&stat), ')') : NULL;
+	return rest && strlen(rest) > 4 ? (pid_t)strtol(rest + 4, NULL, 10) : 0;
+}
+
+bool client_descends_from(const struct client *client, const struct client *ancestor)
+{
+	for (size_t i = 0; i < MAX_ANCESTORS && client->ancestors[i]; i++)
+		if (client->ancestors[i] == ancestor->peer.pid)
+			return client->peer.uid == ancestor->peer.uid;
+	return false;
+}
+
+void client_reject(struct client *client, const char *reason)
+{
+	if (client->rejected)
+		return;
+	log_warning("cut off pid %d of uid %u: %s", client->peer.pid, client->peer.uid, reason);
+	client->daemon->totals.rejected_clients++;
+	client->rejected = true;
+	client->state = CLIENT_LEAVING;
+	daemon_wake_by(client->daemon, 0);
+}
+
+/* Returns why the region is refused, or NULL. */
+static const char *map_region(struct client *client, int fd)
+{
+	const struct shm_hello *hello = &client->hello;
+	if (hello->magic != SHM_MAGIC)
+		return "it is no profd client";
+	if (hello->version != SHM_VERSION)
+		return "its libprofd is of another version; upgrade the older of the two";
+	if (!shm_geometry_valid(hello->ring_bytes, hello->ring_count))
+		return "the sizes of its rings are impossible";
+	size_t bytes = shm_total_bytes(hello->ring_bytes, hello->ring_count);
+	int seals = fcntl(fd, F_GET_SEALS);
+	struct stat status;
+	struct statfs system;
+	/* A file that can shrink, or one of huge pages that can run out, would crash the daemon with SIGBUS.
+	 */
+	if (seals < 0 || !(seals & F_SEAL_SHRINK) || fstatfs(fd, &system) < 0 || system.f_type != TMPFS_MAGIC)
+		return "it passed no sealed memory file";
+	if (fstat(fd, &status) < 0 || (size_t)status.st_size < bytes)
+		return "its memory file is smaller than it says";
+	void *region = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_NORESERVE, fd, 0);
+	if (region == MAP_FAILED)
+		return "its memory file cannot be mapped";
+	madvise(region, bytes, MADV_DONTDUMP);
+	client->region = region;
+	client->region_inode = status.st_ino;
+	return NULL;
+}
+
+/* A process that attaches again may be seen to arrive before it is seen to leave. A ring has one reader. */
+static void remove_earlier_self(struct client *client)
+{
+	ARRAY_EACH (other, &client->daemon->clients)
+		if (*other != client && (*other)->region && (*other)->region_inode == client->region_inode) {
+			(*other)->state = CLIENT_LEAVING;
+			drain_clients(client->daemon);
+			return;
+		}
+}
+
+static void greet(struct client *client)
+{
+	AUTO_CLOSE int fd = -1;
+	ssize_t got = shm_receive(client->socket, &client->hello, sizeof client->hello, &fd);
+	if (got == -EAGAIN)
+		return;
+	const char *refusal = got == sizeof client->hello ? map_region(client, fd) : "it sent no greeting";
+	if (refusal) {
+		if (got > 0)
+			client_reject(client, refusal);
+		client_remove(client);
+		return;
+	}
+	client->daemon->now = timeline_now(&client->daemon->timeline);
+	remove_earlier_self(client);
+	client->state = CLIENT_ATTACHED;
+	client->attached = client->daemon->now;
+	client->last_event_ns = client->attached.ns;
+	client->cycles = client->hello.flags & SHM_HELLO_CYCLES;
+	client->control.connection = client->hello.connection;
+	client_change_control(client);
+	drain_prepare(client);
+	client_read_metadata(client);
+	captures_offer(client, true);
+}
+
+static void socket_ready(void *context)
+{
+	struct client *client = context;
+	if (client->state == CLIENT_GREETING) {
+		greet(client);
+		return;
+	}
+	ssize_t got = 1;
+	for (int i = 0; i < BELLS_PER_WAKE && got > 0; i++)
+		got = recv(client->socket, &(char){0}, 1, 0);
+	if (got == 0 || (got < 0 && errno != EAGAIN))
+		client->state = CLIENT_LEAVING;
+}
+
+void client_accept(struct daemon *daemon, int socket, struct peer peer)
+{
+	size_t siblings = 0;
+	ARRAY_EACH (other, &daemon->clients)
+		siblings += (*other)->peer.uid == peer.uid;
+	if (siblings >= MAX_CLIENTS_PER_USER) {
+		fd_close(&socket);
+		return;
+	}
+	struct client *client = xcalloc(1, sizeof *client);
+	*client = (struct client){
+		.daemon = daemon, .references = 1, .socket = socket, .peer = peer, .rank = -1};
+	for (pid_t i = 0, pid = peer.pid; i < MAX_ANCESTORS && pid > 1; i++)
+		client->ancestors[i] = pid = parent_of(pid);
+	*ARRAY_PUSH(&daemon->clients) = client;
+	io_watch(daemon->loop, socket, POLLIN, socket_ready, client);
+	greet(client);
+}
+
+void client_remove(struct client *client)
+{
+	struct daemon *daemon = client->daemon;
+	ARRAY_DROP(&daemon->clients, client);
+	io_unwatch(daemon->loop, client->socket);
+	fd_close(&client->socket);
+	if (client->region) {
+		client->state = client->rejected                ? CLIENT_REJECTED
+		                : client->region->status.exited ? CLIENT_EXITED
+		                                                : CLIENT_DIED;
+		client->gone = timeline_now(&daemon->timeline);
+		munmap(client->region, shm_total_bytes(client->hello.ring_bytes, client->hello.ring_count));
+		client->region = NULL;
+		captures_lose(client);
+	}
+	client_unref(client);
+}
+
+struct client *client_ref(struct client *client)
+{
+	client->references++;
+	return client;
+}
+
+void client_unref(struct client *client)
+{
+	if (--client->references)
+		return;
+	buffer_done(&client->metadata_bytes);
+	unpacked_done(&client->metadata);
+	buffer_done(&client->names);
+	open_spans_done(&client->open);
+	free(client->name_offsets.items);
+	free(client->rings.items);
+	free(client->taps.items);
+	free(client->job);
+	free(client);
+}
+
+uint64_t client_change_control(struct client *client)
+{
+	client->control_changed = true;
+	return client->control_sequence + 1;
+}
+
+void client_publish_control(struct client *client)
+{
+	if (!client->control_changed || !client->region)
+		return;
+	client->control_changed = false;
+	client->control.revision = ++client->control_sequence;
+	SHM_STORE(client->region->control, &client->control);
+	send(client->socket, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+}

@@ -1,0 +1,119 @@
+/* An attached process. Its region is untrusted: everything is copied out of it, then checked. */
+#pragma once
+
+#include "daemon.h"
+#include "open_spans.h"
+#include "shm_layout.h"
+#include "vitals.h"
+
+#define MAX_ANCESTORS 32
+
+enum client_state {
+	CLIENT_GREETING, /* connected, but has sent no region yet */
+	CLIENT_ATTACHED,
+	CLIENT_LEAVING, /* its socket has closed: one more drain, and it is gone */
+	CLIENT_EXITED,
+	CLIENT_DIED,
+	CLIENT_REJECTED,
+};
+
+struct client_ring {
+	struct ring_cursor cursor;
+	struct lane lane;
+	bool retired;
+	uint64_t lost_seen[SHM_LOSSES];
+};
+
+struct client {
+	struct daemon *daemon;
+	size_t references; /* the daemon's list, taps and members each hold one */
+	enum client_state state;
+	bool rejected;
+	int socket;
+	struct peer peer;
+	pid_t ancestors[MAX_ANCESTORS]; /* parent first; 0 after the last */
+	struct moment attached, gone;
+
+	struct shm_hello hello;
+	ino_t region_inode;
+	struct shm_region *region; /* NULL once it is gone */
+	bool cycles;               /* its ticks are cycles */
+	struct shm_control control;
+	uint64_t control_sequence, last_slot_id;
+	bool control_changed;
+
+	/* As last read from the region. */
+	uint64_t obeyed, edges_read, metadata_sequence, generation_ticks;
+	struct shm_step step;
+	struct shm_cpu_sample cpu;
+	struct buffer metadata_bytes;
+	struct unpacked metadata;
+	char *job;    /* its own, else its nearest attached ancestor's, else made from its pid */
+	int64_t rank; /* its own, else that ancestor's, else -1 */
+	struct buffer names;
+	ARRAY(uint32_t) name_offsets;
+	ARRAY(struct client_ring) rings;
+	uint64_t lost_seen[SHM_LOSSES]; /* on no ring */
+
+	uint32_t lane_count;
+	uint64_t dropped, damaged; /* since it attached */
+	int64_t last_event_ns;
+	struct open_spans open;
+	struct vitals vitals;
+	ARRAY(struct tap *) taps;
+};
+
+/* Takes a new connection to the client socket. */
+void client_accept(struct daemon *daemon, int socket, struct peer peer);
+
+struct client *client_ref(struct client *client);
+void client_unref(struct client *client);
+
+static inline bool client_is_live(const struct client *client)
+{
+	return client->state == CLIENT_ATTACHED || client->state == CLIENT_LEAVING;
+}
+
+static inline uint64_t client_now(const struct client *client)
+{
+	return moment_ticks(client->state > CLIENT_LEAVING ? client->gone : client->daemon->now,
+	                    client->cycles);
+}
+
+static inline int64_t client_ns(const struct client *client, uint64_t ticks)
+{
+	return timeline_ns(&client->daemon->timeline, client->cycles, ticks);
+}
+
+/* Cuts it off at the end of this drain, and logs why. */
+void client_reject(struct client *client, const char *reason);
+
+/* After its last drain: closes its taps, tells the captures, and takes it off the daemon's list. */
+void client_remove(struct client *client);
+
+bool client_descends_from(const struct client *client, const struct client *ancestor);
+
+/* Writes the control page if it has changed, and rings the client. */
+void client_publish_control(struct client *client);
+
+/* Marks the control page as changed. The client has carried the change out once `obeyed` reaches the number
+ * returned. */
+uint64_t client_change_control(struct client *client);
+
+/* ---- client_info.c: what it says of itself ---- */
+
+/* Returns whether the metadata had changed. */
+bool client_read_metadata(struct client *client);
+void client_read_names(struct client *client);
+msgpack_object_str client_name(const struct client *client, uint32_t name);
+
+/* "rank 1 (pid 4242)", for messages. */
+struct client_label {
+	char text[64];
+} client_label(const struct client *client);
+
+/* Map entries for control replies: pid, inner_pid, uid, job, rank, role, command, notes and so on. */
+void client_pack_identity(const struct client *client, struct buffer *out);
+
+/* Its metadata as a map, with the job and rank that the daemon worked out. */
+void client_pack_metadata(const struct client *client, struct buffer *out, const char *key);

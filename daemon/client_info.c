@@ -1,0 +1,169 @@
+/* What a client says of itself: its metadata and its names. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "client.h"
+
+static const struct client *nearest_attached_ancestor(const struct client *client)
+{
+	for (size_t i = 0; i < MAX_ANCESTORS && client->ancestors[i]; i++)
+		ARRAY_EACH (other, &client->daemon->clients)
+			if ((*other)->peer.pid == client->ancestors[i] &&
+			    (*other)->peer.uid == client->peer.uid && (*other)->job)
+				return *other;
+	return NULL;
+}
+
+/* A worker that was spawned, not forked, knows nothing of what its parent learned at run time. */
+static void resolve_job_and_rank(struct client *client)
+{
+	const msgpack_object *metadata = &client->metadata.root;
+	const struct client *ancestor = nearest_attached_ancestor(client);
+	msgpack_object_str job = object_text(metadata, "job");
+	if (job.size) {
+		free(client->job);
+		client->job = xmemdup(job.ptr, MIN(job.size, SPEC_TEXT_BYTES - 1));
+	} else if (!client->job) {
+		client->job = ancestor ? xstrdup(ancestor->job) : xasprintf("pid-%d", client->peer.pid);
+	}
+	bool same_job = ancestor && strcmp(ancestor->job, client->job) == 0;
+	client->rank = MAX(object_int(metadata, "rank", same_job ? ancestor->rank : client->rank), -1);
+}
+
+/* Keeps the entries that are one text key and one value, so that the map is always well formed. */
+static void parse_metadata(struct client *client, const struct shm_metadata *metadata)
+{
+	struct buffer *out = &client->metadata_bytes;
+	AUTO_UNPACKED struct unpacked part = {0};
+	out->size = 0;
+	size_t map = pack_map(out, NULL);
+	struct shm_arg_group group;
+	const char *cursor = metadata->entries, *entry;
+	while ((entry = shm_next_arg_group(&cursor, metadata->entries + metadata->bytes, &group))) {
+		size_t key_bytes = unpack(&part, entry, group.bytes), rest = group.bytes - key_bytes;
+		if (part.root.type == MSGPACK_OBJECT_STR && rest &&
+		    unpack(&part, entry + key_bytes, rest) == rest)
+			buffer_add(out, entry, group.bytes);
+	}
+	pack_close(out, map);
+	unpack(&client->metadata, out->data, out->size);
+}
+
+bool client_read_metadata(struct client *client)
+{
+	static struct shm_metadata copy;
+	__auto_type shared = &client->region->metadata;
+	if (client->job && shared->sequence == client->metadata_sequence)
+		return false;
+	/* The size first, so that the pages beyond it are never touched. */
+	uint64_t sequence = shm_load(&shared->sequence, shared->words, &copy, sizeof copy.bytes);
+	size_t bytes = sizeof copy.bytes + MIN(copy.bytes, sizeof copy.entries);
+	bool steady =
+		sequence % 2 == 0 && shm_load(&shared->sequence, shared->words, &copy, bytes) == sequence;
+	if (steady) {
+		copy.bytes = bytes - sizeof copy.bytes;
+		client->metadata_sequence = sequence;
+		parse_metadata(client, &copy);
+	}
+	resolve_job_and_rank(client);
+	return steady;
+}
+
+void client_read_names(struct client *client)
+{
+	/* [names] Acquire. */
+	uint64_t bytes = atomic_load_explicit(&client->region->status.names_bytes, memory_order_acquire);
+	size_t at = client->names.size;
+	if (bytes < at || bytes > SHM_NAMES_BYTES) {
+		client_reject(client, "its table of names has an impossible size");
+		return;
+	}
+	buffer_add(&client->names, client->region->names + at, bytes - at);
+	for (uint32_t length = 0; at < bytes; at += sizeof length + length) {
+		memcpy(&length, client->names.data + at, MIN(sizeof length, bytes - at));
+		if (sizeof length + (uint64_t)length > bytes - at ||
+		    client->name_offsets.count == SHM_MAX_NAMES) {
+			client_reject(client, "its table of names is garbled");
+			return;
+		}
+		*ARRAY_PUSH(&client->name_offsets) = at;
+	}
+}
+
+msgpack_object_str client_name(const struct client *client, uint32_t name)
+{
+	msgpack_object_str text = {0, ""};
+	if (name >= 1 && name <= client->name_offsets.count) {
+		const char *entry = client->names.data + client->name_offsets.items[name - 1];
+		memcpy(&text.size, entry, sizeof text.size);
+		text.ptr = entry + sizeof text.size;
+	}
+	return text;
+}
+
+struct client_label client_label(const struct client *client)
+{
+	struct client_label label;
+	if (client->rank >= 0)
+		snprintf(label.text, sizeof label.text, "rank %" PRId64 " (pid %d)", client->rank,
+		         client->peer.pid);
+	else
+		snprintf(label.text, sizeof label.text, "pid %d", client->peer.pid);
+	return label;
+}
+
+static void pack_rank(const struct client *client, struct buffer *out)
+{
+	if (client->rank >= 0)
+		pack_int(out, "rank", client->rank);
+	else
+		pack_nil(out, "rank");
+}
+
+static void pack_notes(const struct client *client, struct buffer *out)
+{
+	static const char prefix[] = "note.";
+	msgpack_object_map entries = object_map(&client->metadata.root, NULL);
+	size_t notes = pack_map(out, "notes");
+	for (uint32_t i = 0; i < entries.size; i++) {
+		msgpack_object_str key = entries.ptr[i].key.via.str;
+		if (key.size < sizeof prefix || memcmp(key.ptr, prefix, strlen(prefix)) != 0)
+			continue;
+		pack_bytes(out, NULL, key.ptr + strlen(prefix), key.size - strlen(prefix));
+		pack_object(out, NULL, &entries.ptr[i].val);
+	}
+	pack_close(out, notes);
+}
+
+void client_pack_identity(const struct client *client, struct buffer *out)
+{
+	const msgpack_object *metadata = &client->metadata.root;
+	pack_int(out, "pid", client->peer.pid);
+	pack_int(out, "inner_pid", client->hello.inner_pid);
+	pack_int(out, "parent_pid", client->ancestors[0]);
+	pack_int(out, "uid", client->peer.uid);
+	pack_text(out, "job", client->job);
+	pack_rank(client, out);
+	pack_object(out, "world_size", object_get(metadata, "world_size"));
+	pack_object(out, "role", object_get(metadata, "role"));
+	pack_object(out, "command", object_get(metadata, "command"));
+	pack_notes(client, out);
+}
+
+void client_pack_metadata(const struct client *client, struct buffer *out, const char *key)
+{
+	msgpack_object_map entries = object_map(&client->metadata.root, NULL);
+	size_t map = pack_map(out, key);
+	pack_text(out, "job", client->job);
+	if (client->rank >= 0)
+		pack_rank(client, out);
+	for (uint32_t i = 0; i < entries.size; i++) {
+		const msgpack_object *name = &entries.ptr[i].key;
+		if (object_text_is(name, NULL, "job") || object_text_is(name, NULL, "rank") ||
+		    object_text_is(name, NULL, "record"))
+			continue;
+		pack_object(out, NULL, name);
+		pack_object(out, NULL, &entries.ptr[i].val);
+	}
+	pack_close(out, map);
+}

@@ -1,0 +1,24 @@
+/* The config file. docs/configuration.md describes it. */
+#pragma once
+
+#include <limits.h>
+
+#include "capture_spec.h"
+
+struct export_format;
+
+/* A capture that every matching job gets. */
+struct rule {
+	struct capture_spec spec; /* its name is the rule's */
+	ARRAY(const struct export_format *) formats;
+	int line;
+};
+
+struct config {
+	ARRAY(struct rule) rules;
+	int64_t metrics_interval_ns; /* 0 for no metrics */
+};
+
+/* `path` may be NULL, for the defaults. Errors name the file, line and key. */
+int config_load(struct config *config, const char *path, struct error *err);
+void config_done(struct config *config);

@@ -1,0 +1,163 @@
+#include "connection.h"
+
+#include <errno.h>
+#include <sys/socket.h>
+
+#include "capture.h"
+#include "files.h"
+#include "protocol.h"
+#include "shm_socket.h"
+#include "store.h"
+
+enum {
+	MAX_CONNECTIONS_PER_USER = 256,
+	READ_BYTES = 4096
+};
+
+static void readable(void *context);
+
+static void hang_up(struct connection *connection)
+{
+	connection->hung_up = true;
+	io_unwatch(connection->daemon->loop, connection->socket);
+}
+
+static void writable(void *context)
+{
+	struct connection *connection = context;
+	const struct buffer *reply = &connection->reply;
+	ssize_t sent = shm_send(connection->socket, reply->data + connection->sent_bytes,
+	                        reply->size - connection->sent_bytes, connection->reply_fd);
+	if (sent < 0 && sent != -EAGAIN) {
+		hang_up(connection);
+		return;
+	}
+	if (sent > 0)
+		fd_close(&connection->reply_fd);
+	connection->sent_bytes += MAX(sent, 0);
+	bool finished = connection->sent_bytes == reply->size;
+	io_watch(connection->daemon->loop, connection->socket, finished ? POLLIN : POLLOUT,
+	         finished ? readable : writable, connection);
+	if (finished) {
+		buffer_consume(&connection->input, connection->request_bytes);
+		buffer_done(&connection->reply);
+		connection->request_bytes = connection->sent_bytes = 0;
+	}
+}
+
+static void conclude(struct connection *connection, int result, const struct error *err)
+{
+	if (result == REPLY_LATER)
+		return;
+	connection->resume = NULL;
+	if (result < 0) {
+		message_begin(&connection->reply);
+		pack_text(&connection->reply, "error", err->text);
+	}
+	message_end(&connection->reply);
+	if (!connection->hung_up)
+		writable(connection);
+}
+
+/* A request that is in hand points into the input, so nothing is read until it has been answered. */
+static void readable(void *context)
+{
+	struct connection *connection = context;
+	struct buffer *input = &connection->input;
+	ssize_t got = connection->request_bytes
+	                      ? 0
+	                      : recv(connection->socket, buffer_room(input, READ_BYTES), READ_BYTES, 0);
+	if (got == 0 || (got < 0 && errno != EAGAIN)) {
+		hang_up(connection);
+		return;
+	}
+	input->size += MAX(got, 0);
+	ssize_t parsed = message_parse(input, PROTOCOL_MAX_REQUEST_BYTES, &connection->request);
+	if (parsed < 0 || (parsed > 0 && (size_t)parsed < input->size)) {
+		hang_up(connection);
+	} else if (parsed > 0) {
+		connection->request_bytes = parsed;
+		message_begin(&connection->reply);
+		connection_defer(connection,
+		                 request_dispatch); /* after a drain, so that it sees the present */
+	}
+}
+
+void connection_accept(struct daemon *daemon, int socket, struct peer peer)
+{
+	size_t siblings = 0;
+	ARRAY_EACH (other, &daemon->connections)
+		siblings += (*other)->peer.uid == peer.uid;
+	if (siblings >= MAX_CONNECTIONS_PER_USER) {
+		fd_close(&socket);
+		return;
+	}
+	struct connection *connection = xcalloc(1, sizeof *connection);
+	*connection = (struct connection){.daemon = daemon, .peer = peer, .socket = socket, .reply_fd = -1};
+	*ARRAY_PUSH(&daemon->connections) = connection;
+	io_watch(daemon->loop, socket, POLLIN, readable, connection);
+}
+
+int connection_defer(struct connection *connection, request_handler *handler)
+{
+	connection->resume = handler;
+	daemon_wake_by(connection->daemon, 0);
+	return REPLY_LATER;
+}
+
+static void run_errand(void *context)
+{
+	struct connection *connection = context;
+	connection->errand_result = connection->resume(connection, &connection->errand_error);
+}
+
+static void end_errand(void *context)
+{
+	struct connection *connection = context;
+	connection->on_errand = false;
+	conclude(connection, connection->errand_result, &connection->errand_error);
+}
+
+int connection_send_on_errand(struct connection *connection, request_handler *handler)
+{
+	connection->resume = handler;
+	connection->on_errand = true;
+	store_errand(connection->daemon->store, run_errand, end_errand, connection);
+	return REPLY_LATER;
+}
+
+static void connection_free(struct connection *connection)
+{
+	struct capture *held = capture_find(connection->daemon, connection->held_capture_id);
+	if (held)
+		capture_stop(held, "profctl went away");
+	ARRAY_DROP(&connection->daemon->connections, connection);
+	hang_up(connection);
+	fd_close(&connection->socket);
+	fd_close(&connection->reply_fd);
+	buffer_done(&connection->input);
+	buffer_done(&connection->reply);
+	unpacked_done(&connection->request);
+	free(connection);
+}
+
+void connections_advance(struct daemon *daemon)
+{
+	for (size_t i = daemon->connections.count; i-- > 0;) {
+		struct connection *connection = daemon->connections.items[i];
+		struct error err;
+		if (connection->on_errand)
+			continue;
+		if (connection->hung_up)
+			connection_free(connection);
+		else if (connection->resume)
+			conclude(connection, connection->resume(connection, &err), &err);
+	}
+}
+
+void connections_free(struct daemon *daemon)
+{
+	while (daemon->connections.count)
+		connection_free(daemon->connections.items[0]);
+	free(daemon->connections.items);
+}

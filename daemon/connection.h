@@ -1,0 +1,50 @@
+/* A connection to the control socket. It has one request in hand at a time, and never blocks the loop. */
+#pragma once
+
+#include "daemon.h"
+
+struct connection;
+
+/* Adds entries to the reply. Returns REPLY_NOW, REPLY_LATER, or -errno with the refusal in `err`. */
+typedef int request_handler(struct connection *connection, struct error *err);
+
+enum {
+	REPLY_NOW,
+	REPLY_LATER
+};
+
+struct connection {
+	struct daemon *daemon;
+	struct peer peer;
+	int socket;
+	struct buffer input, reply;
+	size_t sent_bytes;
+	int reply_fd; /* goes with the reply, unless it is negative */
+	bool hung_up;
+
+	/* The request in hand. */
+	struct unpacked request;
+	size_t request_bytes;
+	request_handler *resume; /* tried after each round of work, until it has a reply */
+	bool on_errand;          /* the store's thread has the connection */
+	int errand_result;
+	struct error errand_error;
+	int64_t capture_id, snapshot, deadline_ns;
+
+	int64_t held_capture_id; /* stops when the connection closes */
+};
+
+void connection_accept(struct daemon *daemon, int socket, struct peer peer);
+
+/* Sends the replies that have become ready, and frees the connections that have closed. */
+void connections_advance(struct daemon *daemon);
+void connections_free(struct daemon *daemon);
+
+/* Has `handler` tried from now on, until it replies. Returns REPLY_LATER. */
+int connection_defer(struct connection *connection, request_handler *handler);
+
+/* Has `handler` run once on the store's thread, where it may use only the connection. Returns REPLY_LATER. */
+int connection_send_on_errand(struct connection *connection, request_handler *handler);
+
+/* requests.c */
+request_handler request_dispatch;

@@ -1,0 +1,65 @@
+/* The daemon's state. All of it belongs to the event loop's thread; only the store has another.
+ *
+ *   client --drain--> tap --> window --> store          a capture arms clients and opens windows;
+ *                      '----> history --snapshot--^     a tap is one client's part of one of them
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "config.h"
+#include "io.h"
+#include "timeline.h"
+
+/* Who is at the other end of a socket, by the kernel's word. */
+struct peer {
+	uid_t uid;
+	pid_t pid;
+	bool is_admin; /* root or in the profd group: sees every user's processes and captures */
+};
+
+static inline bool peer_may_see(const struct peer *peer, uid_t owner)
+{
+	return peer->is_admin || peer->uid == owner;
+}
+
+struct pending_export {
+	char *stem; /* the trace's path without its suffix */
+	const struct export_format *format;
+};
+
+struct daemon {
+	const char *runtime_dir, *state_dir;
+	char host[HOST_NAME_MAX + 1];
+	struct config config;
+	struct io_loop *loop;
+	struct store *store;
+	struct timeline timeline;
+	struct moment now; /* at the start of the work in hand */
+	int64_t wake_ns;   /* when work is next due */
+	ARRAY(struct client *) clients;
+	ARRAY(struct capture *) captures;
+	ARRAY(struct connection *) connections;
+	ARRAY(struct pending_export) exports; /* the first is in the hands of `exporter` */
+	pid_t exporter;
+	int64_t next_capture_id, snapshot_count;
+	int64_t drain_period_ns;
+	size_t held_jobs; /* commands of `profctl run` that are alive, attached or not */
+	bool exits_when_idle, stopping;
+	struct {
+		uint64_t drained_bytes, dropped, damaged, rejected_clients, traces, triggers;
+	} totals;
+};
+
+static inline void daemon_wake_by(struct daemon *daemon, int64_t ns)
+{
+	daemon->wake_ns = MIN(daemon->wake_ns, ns);
+}
+
+/* Whether `ns` has come. If not, the daemon will wake by then. */
+static inline bool daemon_reached(struct daemon *daemon, int64_t ns)
+{
+	if (daemon->now.ns < ns)
+		daemon_wake_by(daemon, ns);
+	return daemon->now.ns >= ns;
+}

@@ -1,0 +1,268 @@
+#include "drain.h"
+
+#include "capture.h"
+#include "store.h"
+#include "tap.h"
+
+/* A batch stays in the cache while it is checked and then packed for each tap. */
+enum {
+	BATCH_CELLS = 1024,
+	SOURCE_BITS = 32
+};
+
+/* Beyond this the rings are left to fill, and the clients count what they drop. */
+#define MAX_BACKLOG_BYTES (32u << 20)
+
+static void count_losses(struct client *client, const struct lane *lane, const _Atomic uint64_t *shared,
+                         uint64_t *seen)
+{
+	for (int cause = 0; cause < SHM_LOSSES; cause++) {
+		uint64_t total =
+			atomic_load_explicit(&shared[cause], memory_order_relaxed); /* a plain total */
+		uint64_t fresh = total - seen[cause];
+		if (total <= seen[cause])
+			continue;
+		seen[cause] = total;
+		bool damage = cause >= SHM_FIRST_DAMAGE;
+		*(damage ? &client->damaged : &client->dropped) += fresh;
+		*(damage ? &client->daemon->totals.damaged : &client->daemon->totals.dropped) += fresh;
+		ARRAY_EACH (tap, &client->taps)
+			if (!(*tap)->caught_up)
+				tap_lose(*tap, lane, cause, fresh);
+	}
+}
+
+static void look_at_ring(struct client *client, struct client_ring *ring)
+{
+	const struct shm_ring *shared = ring->cursor.shared;
+	enum shm_ring_state state = ring_state(shared);
+	ring->retired = state == SHM_RING_RETIRED;
+	if (state != SHM_RING_OWNED && !ring->retired)
+		return;
+	if (!ring->lane.id) {
+		ring->lane = (struct lane){.id = ++client->lane_count, .thread_id = shared->thread_id};
+		memcpy(ring->lane.name, shared->thread_name, sizeof shared->thread_name);
+	}
+	if (!ring_look(&ring->cursor))
+		client_reject(client, "a ring's write position is impossible");
+}
+
+/* Fixes how far this pass reads. Whatever is read after this is at least as new as those records. */
+static void look(struct client *client)
+{
+	struct shm_region *region = client->region;
+	/* [obeyed] Acquire. */
+	client->obeyed = atomic_load_explicit(&region->status.obeyed, memory_order_acquire);
+	uint32_t used = region->status.rings_used;
+	while (client->rings.count < MIN(used, client->hello.ring_count)) {
+		struct ring_cursor cursor =
+			shm_ring_cursor(region, client->hello.ring_bytes, client->rings.count);
+		cursor.position = cursor.limit = cursor.shared->read_position;
+		ARRAY_PUSH(&client->rings)->cursor = cursor;
+	}
+	ARRAY_EACH (ring, &client->rings)
+		look_at_ring(client, ring);
+	struct shm_step step;
+	struct shm_cpu_sample cpu;
+	if (SHM_LOAD(region->status.step, &step) % 2 == 0)
+		client->step = step;
+	if (SHM_LOAD(region->status.cpu, &cpu) % 2 == 0)
+		client->cpu = cpu;
+	client->vitals.slowest.factor = 0;
+}
+
+static uint64_t edges_written(const struct client *client)
+{
+	/* [edge] Acquire. */
+	return atomic_load_explicit(&client->region->status.edges_written, memory_order_acquire);
+}
+
+static void mark_edges_read(struct client *client, uint64_t count)
+{
+	client->edges_read = count;
+	/* [edge-read] Release. */
+	atomic_store_explicit(&client->region->edges_read, count, memory_order_release);
+}
+
+void drain_prepare(struct client *client)
+{
+	look(client);
+	if (client->hello.connection == 1)
+		return;
+	ARRAY_EACH (ring, &client->rings) {
+		if (!(client->hello.flags & SHM_HELLO_EAGER))
+			ring_consume(&ring->cursor, ring->cursor.limit - ring->cursor.position);
+		for (int cause = 0; cause < SHM_LOSSES; cause++)
+			ring->lost_seen[cause] = ring->cursor.shared->lost[cause];
+	}
+	for (int cause = 0; cause < SHM_LOSSES; cause++)
+		client->lost_seen[cause] = client->region->status.lost[cause];
+	mark_edges_read(client, edges_written(client));
+}
+
+static void read_edges(struct client *client)
+{
+	uint64_t written = edges_written(client);
+	if (written == client->edges_read)
+		return;
+	if (written - client->edges_read > SHM_EDGES) {
+		client_reject(client, "its queue of window edges is garbled");
+		return;
+	}
+	for (uint64_t next = client->edges_read; next != written; next++) {
+		struct shm_edge edge = client->region->edges[next % SHM_EDGES];
+		edge.reason[sizeof edge.reason - 1] = '\0';
+		client->generation_ticks = MAX(client->generation_ticks, edge.generation_ticks);
+		captures_follow_edge(client, &edge);
+	}
+	mark_edges_read(client, written);
+}
+
+/* An end on another thread must wait until its begin has been drained from that thread's ring. */
+static bool end_is_early(const struct client *client, const struct shm_record *end)
+{
+	uint32_t index = end->begin_ring & ~SHM_END_UNFINISHED;
+	if (index >= client->rings.count)
+		return index < client->hello.ring_count && client->state == CLIENT_ATTACHED &&
+		       ring_published(&client->region->rings[index]) != 0;
+	const struct ring_cursor *cursor = &client->rings.items[index].cursor;
+	return (uint32_t)(end->begin_position - cursor->position) <
+	       ring_published(cursor->shared) - cursor->position;
+}
+
+static bool check_payload(struct client *client, const struct shm_record *record)
+{
+	struct shm_parts parts;
+	if (record->type == SHM_END || !shm_record_parts(record, &parts))
+		return false;
+	if (record->type == SHM_BEGIN && record->kind == TRACE_KIND_COMMUNICATION)
+		vitals_see_collective(&client->vitals, record, &parts);
+	if (record->type == SHM_STEP && parts.sizes.field_count >= SHM_STEP_FIELDS) {
+		uint64_t begin_ticks = record->ticks - parts.fields[SHM_STEP_DURATION];
+		vitals_see_step(&client->vitals, parts.fields[SHM_STEP_NUMBER],
+		                client_ns(client, record->ticks) - client_ns(client, begin_ticks));
+	}
+	return true;
+}
+
+/* Checks the copied records and keeps the client's open spans. Returns the end of those to pass on. */
+static const struct shm_record *check(struct client *client, const struct batch *batch,
+                                      struct shm_record *record)
+{
+	struct open_spans *open = &client->open;
+	for (; record < batch->end && record_next(record) <= batch->end;
+	     record += 1 + record->payload_cells) {
+		if (record->type == SHM_END && !record->payload_cells) {
+			if ((record->begin_ring & ~SHM_END_UNFINISHED) != batch->ring &&
+			    end_is_early(client, record))
+				break;
+			struct open_span *span = open_spans_find(open, record);
+			if (span)
+				open_spans_remove(open, span);
+			continue;
+		}
+		if (!record->type || record->source_bit >= SOURCE_BITS ||
+		    (record->payload_cells && !check_payload(client, record))) {
+			client_reject(client, "a ring holds a garbled record");
+			break;
+		}
+		if (record->name > client->name_offsets.count)
+			record->name = 0; /* a handle that profd_name() never gave */
+		if (record->type != SHM_BEGIN)
+			continue;
+		if (open->count == MAX_OPEN_SPANS)
+			open_spans_remove(open, open->items);
+		open_spans_push(open, batch, record);
+	}
+	open_spans_keep(open);
+	return record;
+}
+
+/* Returns whether it got anywhere. */
+static bool drain_batch(struct client *client, uint32_t index)
+{
+	static struct shm_record cells[BATCH_CELLS + UINT8_MAX]; /* room for record_next() to point into */
+	struct client_ring *ring = &client->rings.items[index];
+	size_t copied = ring_copy(&ring->cursor, cells, BATCH_CELLS);
+	struct batch batch = {index, ring->lane, ring->cursor.position, cells, cells + copied};
+	if (copied && record_next(cells) > batch.end)
+		client_reject(client, "a ring ends in the middle of a record");
+	batch.end = check(client, &batch, cells);
+	if (batch.end == cells)
+		return false;
+	ring_consume(&ring->cursor, batch.end - cells);
+	client->daemon->totals.drained_bytes += (batch.end - cells) * sizeof *cells;
+	client->last_event_ns = client->daemon->now.ns;
+	ARRAY_EACH (tap, &client->taps)
+		tap_feed(*tap, &batch);
+	return true;
+}
+
+static bool must_drain(const struct client *client)
+{
+	ARRAY_EACH (tap, &client->taps)
+		if (tap_is_closed(*tap))
+			return true;
+	return client->state == CLIENT_LEAVING || store_backlog(client->daemon->store) < MAX_BACKLOG_BYTES;
+}
+
+static void drain(struct client *client)
+{
+	client_read_names(client);
+	for (bool progress = true; progress && !client->rejected;) {
+		progress = false;
+		for (uint32_t i = 0; i < client->rings.count; i++) {
+			const struct ring_cursor *cursor = &client->rings.items[i].cursor;
+			while (cursor->position != cursor->limit && !client->rejected &&
+			       drain_batch(client, i))
+				progress = true;
+		}
+	}
+	ARRAY_EACH (ring, &client->rings) {
+		count_losses(client, &ring->lane, ring->cursor.shared->lost, ring->lost_seen);
+		if (ring->retired && ring->cursor.position == ring->cursor.limit) {
+			ring->lane.id = 0;
+			ring->retired = false;
+			ring_free(ring->cursor.shared);
+		}
+	}
+	count_losses(client, &(struct lane){0}, client->region->status.lost, client->lost_seen);
+	open_spans_forget_before(&client->open, client->generation_ticks);
+	ARRAY_EACH (tap, &client->taps)
+		(*tap)->caught_up = (*tap)->until <= client_now(client);
+}
+
+static double fullest_ring(const struct client *client)
+{
+	double fullest = 0;
+	ARRAY_EACH (ring, &client->rings)
+		fullest = MAX(fullest, (double)(ring->cursor.limit - ring->cursor.position) /
+		                               (double)ring->cursor.mask);
+	return fullest;
+}
+
+/* Every client's edges are read before any record, because one client's steps can cut another's window. */
+double drain_clients(struct daemon *daemon)
+{
+	double fullest = 0;
+	ARRAY_EACH (client, &daemon->clients)
+		if (client_is_live(*client))
+			look(*client);
+	ARRAY_EACH (client, &daemon->clients)
+		if (client_is_live(*client) && client_read_metadata(*client))
+			captures_offer(*client, false);
+	ARRAY_EACH (client, &daemon->clients)
+		if (client_is_live(*client))
+			read_edges(*client);
+	ARRAY_EACH (client, &daemon->clients) {
+		if (!client_is_live(*client))
+			continue;
+		fullest = MAX(fullest, fullest_ring(*client));
+		if (must_drain(*client))
+			drain(*client);
+	}
+	for (size_t i = daemon->clients.count; i-- > 0;)
+		if (daemon->clients.items[i]->state == CLIENT_LEAVING)
+			client_remove(daemon->clients.items[i]);
+	return fullest;
+}

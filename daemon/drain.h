@@ -1,0 +1,11 @@
+/* Empties the clients' rings into their taps. */
+#pragma once
+
+#include "client.h"
+
+/* For a client that has just greeted: passes over what an earlier connection left behind. */
+void drain_prepare(struct client *client);
+
+/* One pass over all clients. Removes those that have left. Returns the largest share of a ring that was in
+ * use. */
+double drain_clients(struct daemon *daemon);

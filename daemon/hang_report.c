@@ -1,0 +1,122 @@
+#include "hang_report.h"
+
+#include <inttypes.h>
+
+enum {
+	MAX_SPANS_SHOWN = 32,
+	MAX_NAME_BYTES = 120,
+	MAX_REPORT_BYTES = 2 << 20
+};
+
+static bool is_rank_of(const struct member *member, const struct job *job)
+{
+	return member->job == job && member->client->step.count;
+}
+
+static const struct collective *last_in_group(const struct client *client, const char *group)
+{
+	for (size_t i = 0; i < client->vitals.group_count; i++)
+		if (strcmp(client->vitals.collectives[i].group, group) == 0)
+			return &client->vitals.collectives[i];
+	return NULL;
+}
+
+static void add_name(struct buffer *out, msgpack_object_str name)
+{
+	buffer_printf(out, "%.*s", (int)MIN(name.size, MAX_NAME_BYTES), name.ptr);
+}
+
+/* Lists the ranks of the group that have entered the collective, or those that have not. Returns how many. */
+static size_t add_ranks(const struct capture *capture, const struct job *job,
+                        const struct collective *collective, bool entered, struct buffer *out)
+{
+	size_t count = 0;
+	ARRAY_EACH (member, &capture->members) {
+		const struct collective *last = last_in_group((*member)->client, collective->group);
+		if (is_rank_of(*member, job) && last && (last->sequence >= collective->sequence) == entered)
+			buffer_printf(out, "%s%s", count++ ? ", " : "", client_label((*member)->client).text);
+	}
+	return count;
+}
+
+/* Returns whether some rank of the group is missing from this collective of the client's. */
+static bool add_missing(const struct capture *capture, const struct job *job, const struct client *client,
+                        const struct collective *collective, struct buffer *out)
+{
+	size_t start = out->size;
+	buffer_add_text(out, "; ");
+	if (add_ranks(capture, job, collective, false, out) == 0) {
+		out->size = start;
+		return false;
+	}
+	buffer_add_text(out, " did not enter ");
+	add_name(out, client_name(client, collective->name));
+	buffer_printf(out, " number %" PRId64 " of group %s, which ", collective->sequence,
+	              collective->group);
+	add_ranks(capture, job, collective, true, out);
+	buffer_add_text(out, " entered");
+	return true;
+}
+
+char *hang_report_headline(const struct capture *capture, const struct job *job)
+{
+	struct buffer text = {0};
+	buffer_printf(&text, "no step and no event for %s",
+	              format_duration((double)capture->spec.hang_ns).text);
+	bool named = false;
+	ARRAY_EACH (member, &capture->members) {
+		const struct client *client = (*member)->client;
+		for (size_t i = 0; !named && is_rank_of(*member, job) && i < client->vitals.group_count; i++)
+			named = add_missing(capture, job, client, &client->vitals.collectives[i], &text);
+	}
+	buffer_text(&text);
+	return text.data;
+}
+
+static void add_open_spans(const struct client *client, struct buffer *report)
+{
+	const struct open_spans *open = &client->open;
+	for (size_t i = open->count - MIN(open->count, MAX_SPANS_SHOWN); i < open->count; i++) {
+		const struct shm_record *begin = open->items[i].begin;
+		struct shm_parts parts;
+		shm_record_parts(begin, &parts);
+		buffer_printf(report, "  thread %u is in ", open->items[i].lane->thread_id);
+		add_name(report, begin->name ? client_name(client, begin->name)
+		                             : (msgpack_object_str){parts.sizes.text_bytes, parts.text});
+		buffer_printf(
+			report, ", for %s\n",
+			format_duration((double)(client->daemon->now.ns - client_ns(client, begin->ticks)))
+				.text);
+	}
+	if (open->count == 0)
+		buffer_add_text(report, "  no span is open\n");
+}
+
+void hang_report_add_ranks(const struct capture *capture, const struct job *job, struct buffer *report)
+{
+	ARRAY_EACH (member, &capture->members) {
+		const struct client *client = (*member)->client;
+		if (!is_rank_of(*member, job) || report->size > MAX_REPORT_BYTES)
+			continue;
+		buffer_printf(report, "%s %s in step %" PRIu64 "; its last finished step is %" PRIu64 "\n",
+		              client_label(client).text, client_is_live(client) ? "is" : "ended",
+		              client->step.number, client->step.number - 1);
+		for (size_t i = 0; i < client->vitals.group_count; i++) {
+			const struct collective *last = &client->vitals.collectives[i];
+			buffer_printf(report, "  its last collective in group %s is number %" PRId64 ", ",
+			              last->group, last->sequence);
+			add_name(report, client_name(client, last->name));
+			buffer_add_byte(report, '\n');
+		}
+		add_open_spans(client, report);
+	}
+}
+
+void hang_report_add_stacks(const struct client *client, struct buffer *report)
+{
+	msgpack_object_str stacks = object_text(&client->metadata.root, "stacks");
+	if (stacks.size == 0 || report->size > MAX_REPORT_BYTES)
+		return;
+	buffer_printf(report, "\nStacks of %s:\n", client_label(client).text);
+	buffer_add(report, stacks.ptr, stacks.size);
+}

@@ -1,0 +1,13 @@
+/* Says where a hung job stands, and which rank the others wait for. */
+#pragma once
+
+#include "capture.h"
+
+/* One sentence, which the caller frees. */
+char *hang_report_headline(const struct capture *capture, const struct job *job);
+
+/* Each rank's step, last collectives and open spans. */
+void hang_report_add_ranks(const struct capture *capture, const struct job *job, struct buffer *report);
+
+/* The stacks that the client gave, if any. */
+void hang_report_add_stacks(const struct client *client, struct buffer *report);

@@ -1,0 +1,197 @@
+#include "history.h"
+
+#include "window.h"
+
+enum {
+	SEGMENTS_PER_HISTORY = 16
+};
+
+struct segment {
+	uint64_t from;
+	int64_t from_ns;
+	struct shm_cpu_sample cpu;
+	ARRAY(struct trace_block) blocks;
+	size_t restating_blocks; /* the first ones; needed only if the segments before are gone */
+	size_t bytes;
+	uint64_t events, restated_events;
+	struct losses losses;
+};
+
+struct history {
+	struct tap tap;
+	ARRAY(struct segment) segments; /* the tap adds to the last */
+	size_t bytes;
+};
+
+static struct segment *newest(const struct history *history)
+{
+	return &history->segments.items[history->segments.count - 1];
+}
+
+static void keep_block(void *context, struct trace_block block)
+{
+	struct history *history = context;
+	block.payload.data = xrealloc(block.payload.data, block.payload.size);
+	block.payload.capacity = block.payload.size;
+	*ARRAY_PUSH(&newest(history)->blocks) = block;
+	newest(history)->bytes += sizeof block + block.payload.size;
+	history->bytes += sizeof block + block.payload.size;
+}
+
+static void begin_segment(struct history *history, uint64_t from)
+{
+	struct tap *tap = &history->tap;
+	struct segment *segment = ARRAY_PUSH(&history->segments);
+	*segment = (struct segment){
+		.from = from, .from_ns = client_ns(tap->client, from), .cpu = tap->client->cpu};
+	segment->restated_events = tap_restate(tap);
+	tap_flush(tap);
+	segment->restating_blocks = segment->blocks.count;
+}
+
+static void end_segment(struct history *history)
+{
+	struct tap *tap = &history->tap;
+	tap_flush(tap);
+	newest(history)->events = tap->events;
+	newest(history)->losses = tap->losses;
+	tap->events = 0;
+	tap->losses = (struct losses){0};
+	begin_segment(history, MAX(tap->latest_ticks, newest(history)->from));
+}
+
+static void drop_oldest(struct history *history)
+{
+	struct segment *segment = history->segments.items;
+	ARRAY_EACH (block, &segment->blocks)
+		buffer_done(&block->payload);
+	free(segment->blocks.items);
+	free(segment->losses.lanes.items);
+	history->bytes -= segment->bytes;
+	ARRAY_REMOVE(&history->segments, 0);
+}
+
+struct history *history_new(struct client *client, uint32_t sources, uint64_t from, uint64_t generation_ticks)
+{
+	struct history *history = xcalloc(1, sizeof *history);
+	history->tap = (struct tap){.sources = sources, .output = keep_block, .context = history};
+	tap_open(&history->tap, client, from, generation_ticks);
+	begin_segment(history, from);
+	return history;
+}
+
+void history_free(struct history *history)
+{
+	if (!history)
+		return;
+	while (history->segments.count)
+		drop_oldest(history);
+	free(history->segments.items);
+	tap_done(&history->tap);
+	free(history);
+}
+
+size_t histories_bytes(const struct capture *capture)
+{
+	size_t bytes = 0;
+	ARRAY_EACH (member, &capture->members)
+		if ((*member)->history)
+			bytes += (*member)->history->bytes +
+			         trace_encoder_bytes(&(*member)->history->tap.encoder);
+	return bytes;
+}
+
+/* Age is measured from the last event, so that what led up to a hang is still there when it is noticed. */
+static void advance(struct history *history, const struct capture_spec *spec)
+{
+	const struct tap *tap = &history->tap;
+	int64_t latest_ns = tap->client->last_event_ns;
+	size_t bytes = newest(history)->bytes + trace_encoder_bytes(&tap->encoder);
+	if ((tap->events || tap->losses.changed) &&
+	    (latest_ns - newest(history)->from_ns >= spec->history_ns / SEGMENTS_PER_HISTORY ||
+	     bytes >= (size_t)spec->history_bytes / SEGMENTS_PER_HISTORY))
+		end_segment(history);
+	while (history->segments.count > 1 &&
+	       history->segments.items[1].from_ns <= latest_ns - spec->history_ns)
+		drop_oldest(history);
+}
+
+/* Takes from the largest, so that one busy process cannot push out the others' past. */
+static bool shrink(struct capture *capture)
+{
+	struct history *largest = NULL;
+	size_t most = 0;
+	ARRAY_EACH (member, &capture->members) {
+		struct history *history = (*member)->history;
+		size_t bytes = history ? history->bytes + trace_encoder_bytes(&history->tap.encoder) : 0;
+		if (bytes > most && (history->segments.count > 1 || history->tap.events)) {
+			largest = history;
+			most = bytes;
+		}
+	}
+	if (largest && largest->segments.count == 1)
+		end_segment(largest);
+	if (largest)
+		drop_oldest(largest);
+	return largest;
+}
+
+void histories_advance(struct capture *capture)
+{
+	ARRAY_EACH (member, &capture->members)
+		if ((*member)->history)
+			advance((*member)->history, &capture->spec);
+	while (histories_bytes(capture) > (size_t)capture->spec.history_bytes && shrink(capture))
+		continue;
+}
+
+static void add_losses(struct tap *tap, const struct losses *losses)
+{
+	for (int cause = 0; cause < TAP_LOSSES; cause++) {
+		ARRAY_EACH (entry, &losses->lanes)
+			if (entry->lost[cause])
+				tap_lose(tap, &entry->lane, cause, entry->lost[cause]);
+		if (losses->laneless.lost[cause])
+			tap_lose(tap, &losses->laneless.lane, cause, losses->laneless.lost[cause]);
+	}
+}
+
+static void replay(const struct segment *segment, bool first, struct tap *tap)
+{
+	for (size_t i = 0; i < segment->blocks.count; i++) {
+		struct trace_block block = segment->blocks.items[i];
+		if (!first && i < segment->restating_blocks && block.type == TRACE_BLOCK_EVENTS)
+			continue;
+		block.payload.data = xmemdup(block.payload.data, block.payload.size);
+		tap->output(tap->context, block);
+	}
+	tap->events += segment->events + (first ? segment->restated_events : 0);
+	add_losses(tap, &segment->losses);
+}
+
+static void save(struct history *history, struct window *window, int64_t since_ns)
+{
+	tap_flush(&history->tap);
+	const struct segment *first = history->segments.items;
+	while (first < newest(history) && first[1].from_ns <= since_ns)
+		first++;
+	struct part *part = window_add_after(window, &history->tap, first->from);
+	for (const struct segment *segment = first; segment <= newest(history); segment++)
+		replay(segment, segment == first, &part->tap);
+	part->tap.events += history->tap.events;
+	add_losses(&part->tap, &history->tap.losses);
+	part->cpu_begin = first->cpu;
+}
+
+struct window *histories_save(struct capture *capture, struct job *job)
+{
+	struct window *window = window_open(capture, job, 0);
+	int64_t latest_ns = 0;
+	ARRAY_EACH (member, &capture->members)
+		if ((*member)->history && (!job || (*member)->job == job))
+			latest_ns = MAX(latest_ns, (*member)->client->last_event_ns);
+	ARRAY_EACH (member, &capture->members)
+		if (window && (*member)->history && (!job || (*member)->job == job))
+			save((*member)->history, window, latest_ns - capture->spec.history_ns);
+	return window;
+}

@@ -1,0 +1,128 @@
+#include "listener.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <grp.h>
+#include <sys/file.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "client.h"
+#include "connection.h"
+#include "files.h"
+#include "shm_socket.h"
+
+enum {
+	ACCEPTS_PER_WAKE = 64,
+	MAX_GROUPS = 1024
+};
+
+/* Looked up once, as a directory service could hold up the loop. */
+static gid_t admin_group = (gid_t)-1;
+
+/* Closed to make room when descriptors run out, so that the connection can be refused instead of spinning. */
+static int spare_fd = -1;
+
+static bool in_admin_group(int socket, gid_t primary)
+{
+	gid_t groups[MAX_GROUPS];
+	socklen_t bytes = sizeof groups;
+	if (getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, groups, &bytes) < 0)
+		bytes = 0;
+	for (size_t i = 0; i < bytes / sizeof *groups; i++)
+		if (groups[i] == admin_group)
+			return true;
+	return primary == admin_group;
+}
+
+static void refuse_one(int listening)
+{
+	fd_close(&spare_fd);
+	fd_close(&(int){accept4(listening, NULL, NULL, SOCK_CLOEXEC)});
+	spare_fd = open("/", O_PATH | O_CLOEXEC);
+}
+
+static void accept_some(void *context)
+{
+	struct listener *listener = context;
+	for (int i = 0; i < ACCEPTS_PER_WAKE; i++) {
+		AUTO_CLOSE int socket = accept4(listener->socket, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+		if (socket < 0 && (errno == EMFILE || errno == ENFILE))
+			refuse_one(listener->socket);
+		struct ucred who;
+		if (socket < 0 ||
+		    getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &who, &(socklen_t){sizeof who}) < 0)
+			return;
+		struct peer peer = {who.uid, who.pid, who.uid == 0 || in_admin_group(socket, who.gid)};
+		listener->accept(listener->daemon, fd_move(&socket), peer);
+	}
+}
+
+static int listener_open(struct listener *listener, int type, struct error *err)
+{
+	const char *dir = listener->daemon->runtime_dir;
+	AUTO_FREE char *path = xasprintf("%s/%s", dir, listener->name);
+	unlink(path);
+	/* Anyone who can reach the directory may connect; what they may see is decided by who they are. */
+	mode_t mask = umask(0111);
+	listener->socket = shm_listen(dir, listener->name, type | SOCK_NONBLOCK);
+	umask(mask);
+	if (listener->socket < 0)
+		return error_errno(err, -listener->socket, "cannot listen on %s", path);
+	io_watch(listener->daemon->loop, listener->socket, POLLIN, accept_some, listener);
+	return 0;
+}
+
+static int lock_directory(const char *dir, struct error *err)
+{
+	struct shm_path user_dir;
+	shm_user_dir(&user_dir);
+	bool is_private = strcmp(dir, user_dir.text) == 0;
+	int result = folder_create(dir, is_private ? 0700 : 0755, err);
+	if (result == 0 && is_private && !shm_dir_is_ours(dir))
+		result = error_set(err, EPERM, "%s belongs to someone else, or others may write in it", dir);
+	AUTO_FREE char *path = xasprintf("%s/daemon.lock", dir);
+	AUTO_CLOSE int lock = result < 0 ? -1 : open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
+	if (result == 0 && lock < 0)
+		result = error_errno(err, errno, "cannot create %s", path);
+	if (result == 0 && flock(lock, LOCK_EX | LOCK_NB) < 0)
+		result = error_set(err, EADDRINUSE, "another profd is already running in %s", dir);
+	return result < 0 ? error_hint(err, result,
+	                               "choose another place with --runtime-dir or PROFD_RUNTIME_DIR")
+	                  : fd_move(&lock);
+}
+
+int listeners_open(struct listeners *listeners, struct daemon *daemon, struct error *err)
+{
+	const struct group *group = getgrnam("profd");
+	if (group)
+		admin_group = group->gr_gid;
+	spare_fd = open("/", O_PATH | O_CLOEXEC);
+	*listeners = (struct listeners){
+		.lock = lock_directory(daemon->runtime_dir, err),
+		.clients = {daemon, SHM_CLIENT_SOCKET, -1, client_accept},
+		.control = {daemon, SHM_CONTROL_SOCKET, -1, connection_accept},
+	};
+	/* Clients first: whoever can reach the control socket may start a job at once. */
+	int result = listeners->lock < 0 ? listeners->lock
+	                                 : listener_open(&listeners->clients, SOCK_SEQPACKET, err);
+	return result < 0 ? result : listener_open(&listeners->control, SOCK_STREAM, err);
+}
+
+static void listener_close(struct listener *listener)
+{
+	if (listener->socket < 0)
+		return;
+	AUTO_FREE char *path = xasprintf("%s/%s", listener->daemon->runtime_dir, listener->name);
+	unlink(path);
+	io_unwatch(listener->daemon->loop, listener->socket);
+	fd_close(&listener->socket);
+}
+
+void listeners_close(struct listeners *listeners)
+{
+	listener_close(&listeners->control);
+	listener_close(&listeners->clients);
+	fd_close(&listeners->lock);
+}

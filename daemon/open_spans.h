@@ -1,0 +1,86 @@
+/* Records as the daemon passes them on, and the spans that they leave open. */
+#pragma once
+
+#include "alloc.h"
+#include "shm_record.h"
+
+/* A thread, for as long as it owns a ring. */
+struct lane {
+	uint32_t id; /* from 1, per client; 0 for none */
+	uint32_t thread_id;
+	char name[24];
+};
+
+/* Whole, checked records of one ring, in private memory that lasts until the next batch. */
+struct batch {
+	uint32_t ring;
+	struct lane lane;
+	uint64_t position;
+	const struct shm_record *first, *end;
+};
+
+static inline const struct shm_record *record_next(const struct shm_record *record)
+{
+	return record + 1 + record->payload_cells;
+}
+
+static inline uint64_t span_key(uint32_t ring, uint64_t position)
+{
+	return (uint64_t)ring << 32 | (uint32_t)position;
+}
+
+static inline uint64_t span_key_of_end(const struct shm_record *end)
+{
+	return span_key(end->begin_ring & ~SHM_END_UNFINISHED, end->begin_position);
+}
+
+struct open_span {
+	uint64_t key;
+	const struct shm_record *begin;
+	const struct lane *lane;
+	bool emitted; /* a tap has written its begin */
+	bool kept;    /* `begin` and `lane` are a copy of its own, and no longer point into a batch */
+};
+
+#define MAX_OPEN_SPANS 8192
+
+/* Oldest first. */
+struct open_spans {
+	struct open_span *items;
+	size_t count, capacity;
+};
+
+static inline struct open_span *open_spans_push(struct open_spans *spans, const struct batch *batch,
+                                                const struct shm_record *begin)
+{
+	struct open_span *span = ARRAY_PUSH(spans);
+	*span = (struct open_span){span_key(batch->ring, batch->position + (begin - batch->first)), begin,
+	                           &batch->lane, false, false};
+	return span;
+}
+
+/* The span that an END closes, or NULL. */
+static inline struct open_span *open_spans_find(const struct open_spans *spans, const struct shm_record *end)
+{
+	uint64_t key = span_key_of_end(end);
+	for (size_t i = spans->count; i-- > 0;)
+		if (spans->items[i].key == key)
+			return &spans->items[i];
+	return NULL;
+}
+
+static inline void open_spans_remove(struct open_spans *spans, struct open_span *span)
+{
+	if (span->kept)
+		free((void *)span->lane);
+	ARRAY_REMOVE(spans, span - spans->items);
+}
+
+/* Copies what still points into the batch. Call it before the batch goes. */
+void open_spans_keep(struct open_spans *spans);
+
+/* Fills an empty list with copies of the spans that began at or after `since_ticks`. */
+void open_spans_copy(struct open_spans *spans, const struct open_spans *from, uint64_t since_ticks);
+
+void open_spans_forget_before(struct open_spans *spans, uint64_t ticks);
+void open_spans_done(struct open_spans *spans);

@@ -1,0 +1,44 @@
+#include "source_names.h"
+
+#include <errno.h>
+
+static const struct {
+	const char *name;
+	uint32_t own, needs; /* a group has no bit of its own */
+} known[] = {
+	{"cpu", 0, SOURCES_CPU},
+	{"default", 0, SOURCES_DEFAULT},
+	{"spans", SOURCE_SPANS, 0},
+	{"operators", SOURCE_OPERATORS, 0},
+	{"shapes", SOURCE_SHAPES, SOURCE_OPERATORS},
+	{"memory", SOURCE_MEMORY, 0},
+	{"stacks", SOURCE_STACKS, 0},
+	{"modules", SOURCE_MODULES, 0},
+	{"flops", SOURCE_FLOPS, SOURCE_OPERATORS | SOURCE_SHAPES},
+	{"links", SOURCE_LINKS, SOURCE_OPERATORS},
+	{"gc", SOURCE_GC, 0},
+	{"gpu", SOURCE_GPU, 0},
+	{"nvtx", SOURCE_NVTX, 0},
+};
+
+int sources_add_named(const char *name, uint32_t *sources, struct error *err)
+{
+	AUTO_BUFFER struct buffer names = {0};
+	for (size_t i = 0; i < COUNT_OF(known); i++) {
+		if (strcasecmp(name, known[i].name) == 0) {
+			*sources |= known[i].own | known[i].needs;
+			return 0;
+		}
+		buffer_printf(&names, "%s%s", i ? ", " : "", known[i].name);
+	}
+	return error_set(err, EINVAL, "there is no source '%s': choose from %s", name, buffer_text(&names));
+}
+
+void pack_sources(struct buffer *out, const char *key, uint32_t sources)
+{
+	size_t list = pack_array(out, key);
+	for (size_t i = 0; i < COUNT_OF(known); i++)
+		if (sources & known[i].own)
+			pack_text(out, NULL, known[i].name);
+	pack_close(out, list);
+}

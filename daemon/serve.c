@@ -1,0 +1,174 @@
+#include "serve.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include "capture.h"
+#include "catalog.h"
+#include "connection.h"
+#include "drain.h"
+#include "exports.h"
+#include "files.h"
+#include "listener.h"
+#include "log.h"
+#include "store.h"
+
+#define BUSY_PERIOD_NS (NS_PER_MS / 2)
+/* At 32 bytes a span, the fastest thread needs about 8 ms to fill a ring of the default size. */
+#define RECORDING_PERIOD_NS (2 * NS_PER_MS)
+#define HISTORY_PERIOD_NS (50 * NS_PER_MS)
+#define IDLE_EXIT_NS (3 * NS_PER_S)
+#define UNCOLLECTED_NS (600 * NS_PER_S)
+
+struct server {
+	struct daemon *daemon;
+	struct listeners listeners;
+	int signals;
+	int64_t busy_ns; /* when it last had something to do */
+	bool was_busy;
+};
+
+/* How long the rings may be left alone; INT64_MAX if nothing is recorded. */
+static int64_t longest_period_ns(const struct daemon *daemon)
+{
+	int64_t period_ns = INT64_MAX;
+	ARRAY_EACH (capture, &daemon->captures) {
+		const struct capture_spec *spec = &(*capture)->spec;
+		bool cheap = spec->history_ns && !(spec->sources & ~SOURCES_CHEAP);
+		if ((*capture)->members.count)
+			period_ns = MIN(period_ns, cheap ? HISTORY_PERIOD_NS : RECORDING_PERIOD_NS);
+	}
+	return period_ns;
+}
+
+/* Comes back soon while a ring is filling, and backs off while all are nearly empty. */
+static void pace(struct daemon *daemon, double fullest)
+{
+	int64_t longest_ns = longest_period_ns(daemon);
+	if (longest_ns == INT64_MAX) {
+		daemon->drain_period_ns = BUSY_PERIOD_NS;
+		return;
+	}
+	if (fullest > 1.0 / 8)
+		daemon->drain_period_ns = BUSY_PERIOD_NS;
+	else if (fullest < 1.0 / 32)
+		daemon->drain_period_ns = MIN(daemon->drain_period_ns * 2, longest_ns);
+	daemon_wake_by(daemon, daemon->now.ns + MIN(daemon->drain_period_ns, longest_ns));
+}
+
+static void work(struct daemon *daemon)
+{
+	daemon->wake_ns = INT64_MAX;
+	daemon->now = timeline_now(&daemon->timeline);
+	double fullest = drain_clients(daemon);
+	/* Whatever closes a window from here on must not end it before a record that it already has. */
+	daemon->now = timeline_now(&daemon->timeline);
+	captures_advance(daemon);
+	connections_advance(daemon);
+	ARRAY_EACH (client, &daemon->clients)
+		client_publish_control(*client);
+	pace(daemon, fullest);
+}
+
+static bool has_unfinished_work(const struct daemon *daemon)
+{
+	ARRAY_EACH (capture, &daemon->captures)
+		if ((*capture)->state != CAPTURE_DONE)
+			return true;
+	return !store_idle(daemon->store) || daemon->exports.count;
+}
+
+static bool should_exit(struct server *server)
+{
+	struct daemon *daemon = server->daemon;
+	if (daemon->stopping)
+		return !has_unfinished_work(daemon);
+	if (!daemon->exits_when_idle)
+		return false;
+	bool busy = has_unfinished_work(daemon) || daemon->clients.count || daemon->connections.count ||
+	            daemon->held_jobs;
+	if (busy || server->was_busy)
+		server->busy_ns = daemon->now.ns;
+	server->was_busy = busy;
+	int64_t exit_ns = server->busy_ns + IDLE_EXIT_NS;
+	ARRAY_EACH (capture, &daemon->captures)
+		if (!(*capture)->collected && (*capture)->traces.count && !*(*capture)->spec.selector.record)
+			exit_ns = MAX(exit_ns, (*capture)->done_ns + UNCOLLECTED_NS);
+	return !busy && daemon_reached(daemon, exit_ns);
+}
+
+static void take_signal(void *context)
+{
+	struct server *server = context;
+	struct daemon *daemon = server->daemon;
+	struct signalfd_siginfo info;
+	if (read(server->signals, &info, sizeof info) != sizeof info)
+		return;
+	if (info.ssi_signo == SIGCHLD) {
+		exports_reap(daemon);
+		return;
+	}
+	daemon->stopping = true;
+	daemon->now = timeline_now(&daemon->timeline);
+	ARRAY_EACH (capture, &daemon->captures)
+		capture_stop(*capture, "the daemon stopped");
+}
+
+/* Before any thread starts, so that all inherit the mask. */
+static int watch_signals(struct server *server, struct error *err)
+{
+	sigset_t signals;
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGTERM);
+	sigaddset(&signals, SIGINT);
+	sigaddset(&signals, SIGHUP);
+	sigaddset(&signals, SIGCHLD);
+	sigprocmask(SIG_BLOCK, &signals, NULL);
+	signal(SIGPIPE, SIG_IGN);
+	signal(SIGXFSZ, SIG_IGN); /* the write fails instead, and only its capture stops */
+	signal(SIGCHLD, SIG_DFL);
+	if ((server->signals = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK)) < 0)
+		return error_errno(err, errno, "cannot watch for signals");
+	io_watch(server->daemon->loop, server->signals, POLLIN, take_signal, server);
+	return 0;
+}
+
+static void run(struct server *server)
+{
+	struct daemon *daemon = server->daemon;
+	log_info("listening in %s, with %s; traces go to %s", daemon->runtime_dir,
+	         io_loop_backend(daemon->loop), store_traces_dir(daemon->store));
+	for (work(daemon); !should_exit(server); work(daemon))
+		io_loop_wait(daemon->loop, daemon->wake_ns);
+}
+
+int daemon_serve(struct daemon *daemon, struct error *err)
+{
+	struct server server = {.daemon = daemon, .signals = -1, .was_busy = true};
+	gethostname(daemon->host, sizeof daemon->host - 1);
+	timeline_init(&daemon->timeline);
+	int result = io_loop_new(&daemon->loop, err);
+	if (result == 0)
+		result = watch_signals(&server, err);
+	if (result == 0)
+		result = store_new(daemon->loop, daemon->state_dir, &daemon->store, err);
+	if (result == 0) {
+		daemon->next_capture_id = catalog_last_capture(store_traces_dir(daemon->store)) + 1;
+		if ((result = listeners_open(&server.listeners, daemon, err)) == 0)
+			run(&server);
+		listeners_close(&server.listeners);
+	}
+	connections_free(daemon);
+	captures_free(daemon);
+	daemon->captures = (__typeof__(daemon->captures)){0};
+	while (daemon->clients.count)
+		client_remove(daemon->clients.items[0]);
+	free(daemon->clients.items);
+	free(daemon->exports.items);
+	store_free(daemon->store);
+	io_loop_free(daemon->loop);
+	fd_close(&server.signals);
+	return result;
+}

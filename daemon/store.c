@@ -1,0 +1,292 @@
+#include "store.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <sys/eventfd.h>
+#include <sys/queue.h>
+#include <unistd.h>
+
+#include "files.h"
+#include "trace_packer.h"
+
+struct job {
+	STAILQ_ENTRY(job) link;
+	struct store_file *file; /* to which `block` is added; NULL for an errand */
+	struct trace_block block;
+	void (*work)(void *context), (*done)(void *context);
+	void *context;
+};
+STAILQ_HEAD(jobs, job);
+
+struct store {
+	char *traces_dir;
+	struct io_loop *loop;
+	pthread_t thread;
+	int finished_bell;
+	size_t errands; /* not yet done; the loop's */
+	_Atomic size_t backlog;
+
+	pthread_mutex_t lock;
+	pthread_cond_t queued;
+	struct jobs waiting, finished;
+	bool quitting;
+
+	/* The thread's own. */
+	struct trace_packer *packer;
+	struct io_writer *writer;
+	struct store_file *writing;
+	struct buffer packed;
+};
+
+struct store_file {
+	struct store *store;
+	char *folder, *stem;
+	int fd;
+	_Atomic uint64_t bytes;
+	struct error failure;
+	_Atomic bool failed; /* set after `failure` */
+	struct buffer summary;
+	void (*done)(void *context);
+	void *context;
+};
+
+static void fail(struct store_file *file, int result)
+{
+	if (result < 0 && !file->failed) {
+		error_errno(&file->failure, -result, "cannot write %s" STORE_TRACE_SUFFIX, file->stem);
+		file->failed = true;
+	}
+}
+
+static void finish_write(struct store *store)
+{
+	if (store->writing)
+		fail(store->writing, io_write_finish(store->writer));
+	store->writing = NULL;
+}
+
+static void write_block(struct store *store, struct store_file *file, const struct trace_block *block)
+{
+	if (file->failed)
+		return;
+	store->packed.size = 0;
+	if (file->bytes == 0)
+		trace_pack_file_header(&store->packed);
+	struct error err;
+	fail(file, trace_pack_block(store->packer, block, &store->packed, &err));
+	finish_write(store);
+	if (file->failed)
+		return;
+	uint64_t offset = atomic_fetch_add(&file->bytes, store->packed.size);
+	io_write_start(store->writer, file->fd, &store->packed, offset);
+	store->writing = file;
+}
+
+/* Returns NULL once the store is to quit. */
+static struct job *next_job(struct store *store)
+{
+	pthread_mutex_lock(&store->lock);
+	if (STAILQ_EMPTY(&store->waiting)) {
+		pthread_mutex_unlock(&store->lock);
+		finish_write(store);
+		pthread_mutex_lock(&store->lock);
+	}
+	while (STAILQ_EMPTY(&store->waiting) && !store->quitting)
+		pthread_cond_wait(&store->queued, &store->lock);
+	struct job *job = STAILQ_FIRST(&store->waiting);
+	if (job)
+		STAILQ_REMOVE_HEAD(&store->waiting, link);
+	pthread_mutex_unlock(&store->lock);
+	return job;
+}
+
+static void *run(void *context)
+{
+	struct store *store = context;
+	pthread_setname_np(pthread_self(), "profd-store");
+	for (struct job *job; (job = next_job(store));) {
+		if (job->file) {
+			write_block(store, job->file, &job->block);
+			store->backlog -= job->block.payload.capacity;
+			buffer_done(&job->block.payload);
+			free(job);
+			continue;
+		}
+		finish_write(store);
+		job->work(job->context);
+		pthread_mutex_lock(&store->lock);
+		STAILQ_INSERT_TAIL(&store->finished, job, link);
+		pthread_mutex_unlock(&store->lock);
+		eventfd_write(store->finished_bell, 1);
+	}
+	return NULL;
+}
+
+static void collect_finished(void *context)
+{
+	struct store *store = context;
+	struct jobs finished = STAILQ_HEAD_INITIALIZER(finished);
+	eventfd_read(store->finished_bell, &(eventfd_t){0});
+	pthread_mutex_lock(&store->lock);
+	STAILQ_CONCAT(&finished, &store->finished);
+	pthread_mutex_unlock(&store->lock);
+	for (struct job *job = STAILQ_FIRST(&finished), *next; job; job = next) {
+		next = STAILQ_NEXT(job, link);
+		store->errands--;
+		if (job->done)
+			job->done(job->context);
+		free(job);
+	}
+}
+
+static void submit(struct store *store, struct job job)
+{
+	struct job *copy = xmemdup(&job, sizeof job);
+	pthread_mutex_lock(&store->lock);
+	STAILQ_INSERT_TAIL(&store->waiting, copy, link);
+	pthread_mutex_unlock(&store->lock);
+	pthread_cond_signal(&store->queued);
+}
+
+int store_new(struct io_loop *loop, const char *state_dir, struct store **ret_store, struct error *err)
+{
+	AUTO_FREE char *traces_dir = xasprintf("%s/traces", state_dir);
+	int result = folder_create(traces_dir, 0750, err);
+	if (result == 0 && access(traces_dir, W_OK) < 0)
+		result = error_errno(err, errno, "cannot write in %s", traces_dir);
+	if (result < 0)
+		return error_hint(err, result, "choose another place with --state-dir or PROFD_STATE_DIR");
+	struct store *store = xcalloc(1, sizeof *store);
+	*store = (struct store){
+		.traces_dir = xstrdup(traces_dir),
+		.loop = loop,
+		.finished_bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+		.lock = PTHREAD_MUTEX_INITIALIZER,
+		.queued = PTHREAD_COND_INITIALIZER,
+		.waiting = STAILQ_HEAD_INITIALIZER(store->waiting),
+		.finished = STAILQ_HEAD_INITIALIZER(store->finished),
+		.packer = trace_packer_new(),
+		.writer = io_writer_new(),
+	};
+	int failure = store->finished_bell < 0 ? errno : pthread_create(&store->thread, NULL, run, store);
+	if (failure)
+		return error_errno(err, failure, "cannot start the thread that writes traces");
+	io_watch(loop, store->finished_bell, POLLIN, collect_finished, store);
+	*ret_store = store;
+	return 0;
+}
+
+void store_free(struct store *store)
+{
+	if (!store)
+		return;
+	pthread_mutex_lock(&store->lock);
+	store->quitting = true;
+	pthread_mutex_unlock(&store->lock);
+	pthread_cond_signal(&store->queued);
+	pthread_join(store->thread, NULL);
+	io_unwatch(store->loop, store->finished_bell);
+	fd_close(&store->finished_bell);
+	trace_packer_free(store->packer);
+	io_writer_free(store->writer);
+	buffer_done(&store->packed);
+	free(store->traces_dir);
+	free(store);
+}
+
+bool store_idle(const struct store *store)
+{
+	return store->errands == 0;
+}
+
+size_t store_backlog(const struct store *store)
+{
+	return store->backlog;
+}
+
+void store_errand(struct store *store, void (*work)(void *context), void (*done)(void *context),
+                  void *context)
+{
+	store->errands++;
+	submit(store, (struct job){.work = work, .done = done, .context = context});
+}
+
+const char *store_traces_dir(const struct store *store)
+{
+	return store->traces_dir;
+}
+
+static void open_file(void *context)
+{
+	struct store_file *file = context;
+	AUTO_FREE char *path = xasprintf("%s" STORE_PARTIAL_SUFFIX, file->stem);
+	struct error err;
+	fail(file, folder_create(file->folder, 0750, &err));
+	if (!file->failed && (file->fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0640)) < 0)
+		fail(file, -errno);
+}
+
+struct store_file *store_create(struct store *store, uid_t owner, const char *name)
+{
+	struct store_file *file = xcalloc(1, sizeof *file);
+	file->store = store;
+	file->fd = -1;
+	file->folder = xasprintf("%s/%u", store->traces_dir, owner);
+	file->stem = xasprintf("%s/%s", file->folder, name);
+	store_errand(store, open_file, NULL, file);
+	return file;
+}
+
+void store_add(struct store_file *file, struct trace_block block)
+{
+	file->store->backlog += block.payload.capacity;
+	submit(file->store, (struct job){.file = file, .block = block});
+}
+
+uint64_t store_file_bytes(const struct store_file *file)
+{
+	return file->bytes;
+}
+
+const char *store_file_failure(const struct store_file *file)
+{
+	return file->failed ? file->failure.text : NULL;
+}
+
+static void close_file(void *context)
+{
+	struct store_file *file = context;
+	if (file->fd >= 0 && close(file->fd) < 0)
+		fail(file, -errno);
+	if (file->failed)
+		return;
+	/* The summary comes first, so that a trace under its final name always has one. */
+	AUTO_FREE char *summary = xasprintf("%s" STORE_SUMMARY_SUFFIX, file->stem);
+	AUTO_FREE char *partial = xasprintf("%s" STORE_PARTIAL_SUFFIX, file->stem);
+	AUTO_FREE char *whole = xasprintf("%s" STORE_TRACE_SUFFIX, file->stem);
+	AUTO_CLOSE int fd = open(summary, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0640);
+	fail(file, fd < 0 ? -errno : fd_write_all(fd, file->summary.data, file->summary.size));
+	if (!file->failed && rename(partial, whole) < 0)
+		fail(file, -errno);
+}
+
+static void release_file(void *context)
+{
+	struct store_file *file = context;
+	file->done(file->context);
+	buffer_done(&file->summary);
+	free(file->folder);
+	free(file->stem);
+	free(file);
+}
+
+void store_finish(struct store_file *file, struct buffer summary, void (*done)(void *context), void *context)
+{
+	file->summary = summary;
+	file->done = done;
+	file->context = context;
+	store_errand(file->store, close_file, release_file, file);
+}

@@ -1,0 +1,47 @@
+/* The thread that does all that could wait for a disk: it compresses blocks, writes traces, and runs errands.
+ * Jobs run in order. Call these functions from the event loop, where `done` callbacks run too.
+ *
+ *   STATE/traces/UID/NAME.profd[.partial]    a trace
+ *   STATE/traces/UID/NAME.summary            what `profctl ls` and `stop` say of it, as MessagePack */
+#pragma once
+
+#include <sys/types.h>
+
+#include "io.h"
+#include "trace_encoder.h"
+
+#define STORE_TRACE_SUFFIX ".profd"
+#define STORE_PARTIAL_SUFFIX ".profd.partial"
+#define STORE_SUMMARY_SUFFIX ".summary"
+
+struct store;
+struct store_file;
+
+int store_new(struct io_loop *loop, const char *state_dir, struct store **ret_store, struct error *err);
+void store_free(struct store *store); /* it must be idle */
+
+bool store_idle(const struct store *store);
+
+/* The bytes that wait to be compressed. */
+size_t store_backlog(const struct store *store);
+
+/* Runs `work` on the store's thread, then `done`, which may be NULL, on the loop's. */
+void store_errand(struct store *store, void (*work)(void *context), void (*done)(void *context),
+                  void *context);
+
+/* STATE/traces. Any thread may read it. */
+const char *store_traces_dir(const struct store *store);
+
+struct store_file *store_create(struct store *store, uid_t owner, const char *name);
+
+/* Takes the block's payload. */
+void store_add(struct store_file *file, struct trace_block block);
+
+/* The bytes on disk so far. */
+uint64_t store_file_bytes(const struct store_file *file);
+
+/* NULL while all is well. After a failure the file takes nothing more, and keeps its partial name. */
+const char *store_file_failure(const struct store_file *file);
+
+/* Takes `summary`, and gives the file its final name. The file is freed after `done`. */
+void store_finish(struct store_file *file, struct buffer summary, void (*done)(void *context), void *context);

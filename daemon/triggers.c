@@ -1,0 +1,145 @@
+#include "triggers.h"
+
+#include <inttypes.h>
+
+#include "hang_report.h"
+#include "history.h"
+#include "log.h"
+#include "window.h"
+
+enum {
+	TEXTS_KEPT = 8
+};
+
+#define DAY_NS (86400 * NS_PER_S)
+
+static bool has_trigger(const struct capture *capture, enum trigger_type type)
+{
+	return capture->spec.triggers & 1 << type;
+}
+
+/* Returns why the trigger must save nothing, or NULL. */
+static const char *hold_back(struct capture *capture)
+{
+	int64_t now_ns = capture->daemon->now.ns;
+	if (!capture->trigger_day_ns || now_ns - capture->trigger_day_ns >= DAY_NS) {
+		capture->trigger_day_ns = now_ns;
+		capture->triggers_today = 0;
+	}
+	return capture->triggers_today++ < capture->spec.daily_cap ? NULL : "the daily cap is reached";
+}
+
+/* Takes `text`. Returns the window, which is still open, or NULL. */
+static struct window *fire(struct capture *capture, struct job *job, enum trigger_type type, char *text)
+{
+	struct daemon *daemon = capture->daemon;
+	bool cooling = daemon->now.ns < job->next_trigger_ns[type];
+	const char *refusal = cooling ? "it is cooling down" : hold_back(capture);
+	/* A job that misbehaves at every step gets one line a cool-down about what was not saved. */
+	if (!cooling || !job->held_back[type]++)
+		log_info("capture %" PRId64 ", job %s: %s trigger: %s%s%s", capture->id, job->name,
+		         trigger_names[type], text, refusal ? "; nothing is saved, as " : "",
+		         refusal ? refusal : "");
+	if (!cooling) {
+		job->next_trigger_ns[type] = daemon->now.ns + capture->spec.cool_down_ns;
+		job->held_back[type] = 0;
+	}
+	struct window *window = refusal ? NULL : histories_save(capture, job);
+	if (!window) {
+		capture->triggers_held_back++;
+		free(text);
+		return NULL;
+	}
+	daemon->totals.triggers++;
+	if (capture->trigger_texts.count == TEXTS_KEPT) {
+		free(capture->trigger_texts.items[0]);
+		ARRAY_REMOVE(&capture->trigger_texts, 0);
+	}
+	*ARRAY_PUSH(&capture->trigger_texts) = xasprintf("%s: %s", trigger_names[type], text);
+	window->trigger = type;
+	window->trigger_text = text;
+	return window;
+}
+
+static void save(struct capture *capture, struct job *job, enum trigger_type type, char *text)
+{
+	struct window *window = fire(capture, job, type, text);
+	if (window)
+		window_close(window, "trigger");
+}
+
+void triggers_see_call(struct capture *capture, const struct member *member, const char *reason)
+{
+	if (!has_trigger(capture, TRIGGER_CALL))
+		return;
+	/* The call may be newer than this drain, and its trace must reach up to it. */
+	capture->daemon->now = timeline_now(&capture->daemon->timeline);
+	save(capture, member->job, TRIGGER_CALL,
+	     xasprintf("%s asked for it: %s", client_label(member->client).text, reason));
+}
+
+void triggers_see_end(struct capture *capture, const struct member *member)
+{
+	const struct client *client = member->client;
+	if (has_trigger(capture, TRIGGER_DEATH) && client->state == CLIENT_DIED && client->step.count)
+		save(capture, member->job, TRIGGER_DEATH,
+		     xasprintf("%s ended without a clean exit in step %" PRIu64, client_label(client).text,
+		               client->step.number));
+}
+
+/* One rank's checkpoint holds up the others, in that step or in the next. */
+static bool is_excused(const struct capture *capture, const struct job *job, uint64_t step)
+{
+	ARRAY_EACH (member, &capture->members) {
+		const struct shm_region *region = (*member)->client->region;
+		for (uint64_t number = step ? step - 1 : 0;
+		     (*member)->job == job && region && number - 1 != step; number++)
+			if (region->statistics.excused[number % SHM_RECENT_STEPS] == number + 1)
+				return true;
+	}
+	return false;
+}
+
+static void check_step(struct capture *capture, struct member *member)
+{
+	struct slow_step step = member->client->vitals.slowest;
+	if (step.factor < capture->spec.slow_factor || step.number + 1 == member->job->slow_step_seen)
+		return;
+	member->job->slow_step_seen = step.number + 1; /* every rank will report it */
+	if (!is_excused(capture, member->job, step.number))
+		save(capture, member->job, TRIGGER_SLOW_STEP,
+		     xasprintf("step %" PRIu64 " of %s took %s, %.1f times the median of %s", step.number,
+		               client_label(member->client).text,
+		               format_duration((double)step.duration_ns).text, step.factor,
+		               format_duration((double)step.median_ns).text));
+}
+
+/* A job hangs when all that have stepped are silent: one rank may wait long for another's evaluation. */
+static void check_hang(struct capture *capture, struct job *job)
+{
+	int64_t last_ns = 0;
+	ARRAY_EACH (member, &capture->members) {
+		const struct client *client = (*member)->client;
+		if ((*member)->job == job && client_is_live(client) && client->step.count)
+			last_ns = MAX(last_ns, client->last_event_ns);
+	}
+	bool hung = last_ns && daemon_reached(capture->daemon, last_ns + capture->spec.hang_ns);
+	bool is_new = hung && !job->hung;
+	job->hung = hung;
+	struct window *window =
+		is_new ? fire(capture, job, TRIGGER_HANG, hang_report_headline(capture, job)) : NULL;
+	if (window) {
+		hang_report_add_ranks(capture, job, &window->report);
+		window_close(window, "trigger");
+	}
+}
+
+void triggers_check(struct capture *capture)
+{
+	ARRAY_EACH (member, &capture->members)
+		if (has_trigger(capture, TRIGGER_SLOW_STEP))
+			check_step(capture, *member);
+	ARRAY_EACH (job, &capture->jobs)
+		if (has_trigger(capture, TRIGGER_HANG))
+			check_hang(capture, *job);
+}

@@ -1,0 +1,255 @@
+#include "window.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "exports.h"
+#include "hang_report.h"
+#include "log.h"
+#include "store.h"
+
+#define FLUSH_EVERY_NS (250 * NS_PER_MS) /* the most that a killed daemon takes with it */
+#define FLUSH_DEADLINE_NS (3 * NS_PER_S)
+#define STALLED_NS NS_PER_S
+
+enum {
+	MAX_WINDOWS_IN_FLIGHT = 4096,
+	MAX_NAME_PART_BYTES = 48
+};
+
+struct window *window_open(struct capture *capture, struct job *job, int64_t index)
+{
+	if (job && capture->windows.count >= MAX_WINDOWS_IN_FLIGHT) {
+		capture_warn(capture,
+		             "windows were left out, as %d were waiting to be written; schedule fewer",
+		             MAX_WINDOWS_IN_FLIGHT);
+		return NULL;
+	}
+	struct moment now = capture->daemon->now;
+	struct window *window = xcalloc(1, sizeof *window);
+	*window = (struct window){
+		.capture = capture,
+		.job = job,
+		.job_name = job ? xstrdup(job->name) : NULL,
+		.index = index,
+		.opened = now,
+		.begin_ns = INT64_MAX,
+		.flushed_ns = now.ns,
+	};
+	return *ARRAY_PUSH(&capture->windows) = window;
+}
+
+static void add_name_part(struct buffer *name, const char *text)
+{
+	for (size_t i = 0; text[i] && i < MAX_NAME_PART_BYTES; i++)
+		buffer_add_byte(name,
+		                isalnum((unsigned char)text[i]) || (i && text[i] == '-') ? text[i] : '_');
+	if (*text)
+		buffer_add_byte(name, '-');
+}
+
+/* [NAME-]HOST-[JOB-]DATE-TIME-cCAPTURE-wWINDOW, which sorts by time and is unique across nodes. */
+static char *trace_name(const struct window *window)
+{
+	const struct capture *capture = window->capture;
+	struct buffer name = {0};
+	add_name_part(&name, capture->spec.name);
+	add_name_part(&name, capture->daemon->host);
+	add_name_part(&name, window->job_name ? window->job_name : capture->spec.selector.job);
+	char date[32];
+	strftime(date, sizeof date, "%Y%m%d-%H%M%S",
+	         gmtime_r(&(time_t){window->opened.unix_ns / NS_PER_S}, &(struct tm){0}));
+	buffer_printf(&name, "%s-c%" PRId64 "-w%04" PRId64, date, capture->id, window->number);
+	buffer_text(&name);
+	return name.data;
+}
+
+static void part_output(void *context, struct trace_block block)
+{
+	struct part *part = context;
+	part_write_news(part);
+	block.process = part->number;
+	store_add(part->window->file, block);
+}
+
+static struct part *part_new(struct window *window, const struct client *client)
+{
+	struct part *part = xcalloc(1, sizeof *part);
+	*part = (struct part){
+		.tap = {.sources = window->capture->spec.sources, .output = part_output, .context = part},
+		.window = window,
+		.number = ++window->part_count,
+		.cpu_begin = client->cpu,
+	};
+	return *ARRAY_PUSH(&window->parts) = part;
+}
+
+static struct part *part_begin(struct part *part)
+{
+	struct window *window = part->window;
+	struct capture *capture = window->capture;
+	window->begin_ns = MIN(window->begin_ns, part->tap.from_ns);
+	if (!window->file) {
+		window->number = ++capture->file_count;
+		window->name = trace_name(window);
+		window->file = store_create(capture->daemon->store, capture->owner.uid, window->name);
+		window_write_start(window);
+	}
+	part_write_start(part);
+	return part;
+}
+
+struct part *window_add(struct window *window, struct client *client, uint64_t from,
+                        uint64_t generation_ticks)
+{
+	struct part *part = part_new(window, client);
+	tap_open(&part->tap, client, from, generation_ticks);
+	return part_begin(part);
+}
+
+struct part *window_add_after(struct window *window, const struct tap *earlier, uint64_t from)
+{
+	struct part *part = part_new(window, earlier->client);
+	tap_open_after(&part->tap, earlier, from);
+	return part_begin(part);
+}
+
+struct part *window_part(const struct window *window, const struct client *client)
+{
+	ARRAY_EACH (part, &window->parts)
+		if ((*part)->tap.client == client)
+			return *part;
+	return NULL;
+}
+
+static bool is_hang(const struct window *window)
+{
+	return window->trigger_text && window->trigger == TRIGGER_HANG;
+}
+
+void part_close(struct part *part, uint64_t until)
+{
+	struct client *client = part->tap.client;
+	if (tap_is_closed(&part->tap))
+		return;
+	tap_close(&part->tap, until);
+	part->open_step = client->step;
+	part->stalled = is_hang(part->window) || part->tap.until_ns - client->last_event_ns >= STALLED_NS;
+	part->window->end_ns = MAX(part->window->end_ns, part->tap.until_ns);
+	client->control.flush_requests++;
+	client->control.stack_requests += is_hang(part->window);
+	part->flush_revision = client_change_control(client);
+}
+
+void window_close(struct window *window, const char *reason)
+{
+	if (window->state != WINDOW_OPEN)
+		return;
+	window->state = WINDOW_DRAINING;
+	window->reason = reason;
+	window->deadline_ns = window->capture->daemon->now.ns + FLUSH_DEADLINE_NS;
+	ARRAY_EACH (part, &window->parts)
+		part_close(*part, client_now((*part)->tap.client));
+	daemon_wake_by(window->capture->daemon, 0);
+}
+
+static void part_finish(struct part *part, bool flushed)
+{
+	struct window *window = part->window;
+	struct tap *tap = &part->tap;
+	struct client *client = tap->client;
+	if (!flushed)
+		capture_warn(window->capture,
+		             "%s did not answer within %s, so GPU activity that it still held is missing",
+		             client_label(client).text, format_duration(FLUSH_DEADLINE_NS).text);
+	bool gone = part_saw_the_end(part);
+	tap_emit_open(tap);
+	bool unfinished = gone ? client->state != CLIENT_EXITED : part->stalled;
+	/* What follows the last step of a program that ended well is no step. */
+	if (!gone || unfinished)
+		tap_add_open_step(tap, &part->open_step, unfinished ? TRACE_UNFINISHED : TRACE_CUT);
+	tap_flush(tap);
+	if (is_hang(window))
+		hang_report_add_stacks(client, &window->report);
+	part_write_end(part, flushed);
+	ARRAY_DROP(&window->parts, part);
+	tap_done(tap);
+	free(part);
+}
+
+static void window_free(struct window *window)
+{
+	ARRAY_DROP(&window->capture->windows, window);
+	free(window->parts.items);
+	free(window->name);
+	free(window->job_name);
+	free(window->trigger_text);
+	buffer_done(&window->processes);
+	buffer_done(&window->report);
+	free(window);
+}
+
+static bool note_failure(struct window *window)
+{
+	struct capture *capture = window->capture;
+	const char *failure = store_file_failure(window->file);
+	if (failure && !capture->failure) {
+		log_error("capture %" PRId64 " stops: %s", capture->id, failure);
+		capture->failure = xstrdup(failure);
+	}
+	return failure;
+}
+
+static void window_written(void *context)
+{
+	struct window *window = context;
+	struct capture *capture = window->capture;
+	if (!note_failure(window) && capture->rule)
+		exports_queue(capture->daemon, capture->owner.uid, window->name, capture->rule);
+	capture->daemon->totals.traces++;
+	*ARRAY_PUSH(&capture->traces) = (struct saved_trace){xstrdup(window->name), window->snapshot};
+	window_free(window);
+}
+
+static void finish_ready_parts(struct window *window)
+{
+	struct daemon *daemon = window->capture->daemon;
+	for (size_t i = 0; i < window->parts.count;) {
+		struct part *part = window->parts.items[i];
+		const struct client *client = part->tap.client;
+		bool gone = !client_is_live(client);
+		if (gone)
+			part_close(part, client_now(client));
+		bool flushed = gone || (part->tap.caught_up && client->obeyed >= part->flush_revision);
+		bool draining = window->state == WINDOW_DRAINING;
+		if (gone || (draining && (flushed || (daemon_reached(daemon, window->deadline_ns) &&
+		                                      part->tap.caught_up))))
+			part_finish(part, flushed);
+		else
+			i++;
+	}
+}
+
+void window_advance(struct window *window)
+{
+	struct daemon *daemon = window->capture->daemon;
+	if (window->state == WINDOW_SEALED)
+		return;
+	if (window->file && !note_failure(window) && window->parts.count &&
+	    daemon_reached(daemon, window->flushed_ns + FLUSH_EVERY_NS)) {
+		window_write_clock(window);
+		ARRAY_EACH (part, &window->parts) {
+			tap_flush(&(*part)->tap);
+			part_write_news(*part);
+		}
+	}
+	finish_ready_parts(window);
+	if (window->state != WINDOW_DRAINING || window->parts.count)
+		return;
+	window->state = WINDOW_SEALED;
+	if (window->file)
+		store_finish(window->file, window_write_end(window), window_written, window);
+	else
+		window_free(window);
+}

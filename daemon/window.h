@@ -1,0 +1,87 @@
+/* One recorded stretch of a capture, which becomes one trace. Schedules, rotation and snapshots all end in
+ * window_close(). */
+#pragma once
+
+#include "capture.h"
+#include "tap.h"
+
+enum window_state {
+	WINDOW_OPEN,
+	WINDOW_DRAINING, /* its clients are handing over what they still hold */
+	WINDOW_SEALED,   /* the store is finishing its file */
+};
+
+/* One process in one window. */
+struct part {
+	struct tap tap;
+	struct window *window;
+	uint32_t number;
+	size_t names_written;
+	uint64_t metadata_written, flush_revision;
+	struct shm_cpu_sample cpu_begin, cpu_end;
+	struct shm_step open_step; /* at its close */
+	bool stalled;
+};
+
+struct window {
+	struct capture *capture;
+	enum window_state state;
+	struct job *job; /* of a stepped window, while its round lasts */
+	int64_t index;   /* in the schedule */
+	struct schedule_window steps;
+	struct moment opened;
+	int64_t begin_ns, end_ns, deadline_ns, flushed_ns;
+	const char *reason;
+	ARRAY(struct part *) parts; /* that are not finished */
+	uint32_t part_count;
+
+	char *name, *job_name;
+	int64_t number, snapshot;
+	struct store_file *file; /* NULL until it has a process */
+	struct system_cpu {
+		int64_t busy_ns, total_ns;
+	} system_cpu;
+	struct buffer processes; /* a summary of each finished part */
+	uint64_t events, dropped, damaged;
+
+	char *trigger_text; /* NULL unless a trigger saved it */
+	enum trigger_type trigger;
+	struct buffer report;
+};
+
+/* `job` is NULL for a window of all the capture's jobs. Returns NULL if too many wait to be written. */
+struct window *window_open(struct capture *capture, struct job *job, int64_t index);
+
+struct part *window_add(struct window *window, struct client *client, uint64_t from,
+                        uint64_t generation_ticks);
+
+/* A part that carries on from `earlier`. The caller outputs the blocks that came before, through its tap. */
+struct part *window_add_after(struct window *window, const struct tap *earlier, uint64_t from);
+
+struct part *window_part(const struct window *window, const struct client *client);
+
+/* Whether its process ended within it, and not merely before it was finished. */
+static inline bool part_saw_the_end(const struct part *part)
+{
+	return !client_is_live(part->tap.client) && part->tap.until >= client_now(part->tap.client);
+}
+
+/* These leave what is already closed as it is. */
+void part_close(struct part *part, uint64_t until);
+void window_close(struct window *window, const char *reason);
+
+/* Finishes the parts that are ready, and seals the window after the last. It is freed once it is on disk. */
+void window_advance(struct window *window);
+
+/* ---- window_blocks.c: the descriptions in its file ---- */
+
+void window_write_start(struct window *window);
+void window_write_clock(struct window *window);
+void part_write_start(struct part *part);
+
+/* Writes the names and losses that are new. */
+void part_write_news(struct part *part);
+void part_write_end(struct part *part, bool flushed);
+
+/* Returns the summary that is kept beside the trace. */
+struct buffer window_write_end(struct window *window);
