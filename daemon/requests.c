@@ -26,6 +26,12 @@ static bool has_settled(struct daemon *daemon)
 	return daemon_reached(daemon, daemon->timeline.origin.ns + SETTLE_NS);
 }
 
+static int say_hello(struct connection *connection, __attribute__((unused)) struct error *err)
+{
+	pack_text(&connection->reply, "version", PROFD_VERSION);
+	return REPLY_NOW;
+}
+
 static int list_processes(struct connection *connection, __attribute__((unused)) struct error *err)
 {
 	struct daemon *daemon = connection->daemon;
@@ -312,12 +318,12 @@ static const struct {
 	request_handler *handler;
 	bool on_errand;
 } operations[] = {
-	{"ps", list_processes, false},      {"status", show_status, false},
-	{"start", start_capture, false},    {"wait", wait_for_trace, false},
-	{"stop", stop_capture, false},      {"collected", mark_collected, false},
-	{"snapshot", take_snapshot, false}, {"ls", list_on_errand, true},
-	{"open", open_on_errand, true},     {"remove", remove_trace, false},
-	{"stay", stay_for_caller, false},
+	{"hello", say_hello, false},          {"ps", list_processes, false},
+	{"status", show_status, false},       {"start", start_capture, false},
+	{"wait", wait_for_trace, false},      {"stop", stop_capture, false},
+	{"collected", mark_collected, false}, {"snapshot", take_snapshot, false},
+	{"ls", list_on_errand, true},         {"open", open_on_errand, true},
+	{"remove", remove_trace, false},      {"stay", stay_for_caller, false},
 };
 
 int request_dispatch(struct connection *connection, struct error *err)

@@ -8,6 +8,15 @@
 /* Each is defined as NAME_verb in NAME.c. Help lists them in this order. */
 /* clang-format off */
 #define VERBS(X) \
+	X(run) \
+	X(record) \
+	X(ps) \
+	X(start) \
+	X(stop) \
+	X(snapshot) \
+	X(status) \
+	X(ls) \
+	X(rm) \
 	X(summary) \
 	X(diagnose) \
 	X(diff) \
@@ -29,7 +38,7 @@ static void print_help(FILE *out)
 	fprintf(out, "\n'profctl VERB --help' lists a verb's options.\n");
 }
 
-static int run_verb(const char *name, int argc, char **argv)
+static int call_verb(const char *name, int argc, char **argv)
 {
 	for (size_t i = 0; i < COUNT_OF(verbs); i++)
 		if (strcmp(name, verbs[i]->name) == 0)
@@ -50,13 +59,13 @@ static int dispatch(int argc, char **argv)
 	} else if (strcmp(word, "--json") == 0 && argc > 2) {
 		const char *verb = argv[2];
 		argv[2] = argv[1];
-		return run_verb(verb, argc - 2, argv + 2);
+		return call_verb(verb, argc - 2, argv + 2);
 	} else if (strcmp(word, "help") == 0 && argc > 2) {
-		return run_verb(argv[2], 1, (char *[]){"--help", NULL});
+		return call_verb(argv[2], 1, (char *[]){"--help", NULL});
 	} else if (strcmp(word, "help") == 0 || strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0) {
 		print_help(stdout);
 	} else {
-		return run_verb(word, argc - 2, argv + 2);
+		return call_verb(word, argc - 2, argv + 2);
 	}
 	return EXIT_SUCCESS;
 }

@@ -1,0 +1,195 @@
+#include "collect.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <sys/sendfile.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "capture_spec.h"
+#include "files.h"
+#include "link.h"
+#include "progress.h"
+
+#define DEFAULT_FOLDER "profd-traces"
+
+const struct cli_option output_options[] = {
+	{"output", 'o', "DIR", "the folder for the traces, " DEFAULT_FOLDER " unless given"},
+	{"format", 'f', "LIST", "what to write beside each .profd: chrome unless given; none for nothing"},
+	{"json", 0, NULL, "print JSON, for scripts"},
+	{0},
+};
+
+static int take_format(void *context, char *name, struct error *err)
+{
+	struct collection *collection = context;
+	if (strcmp(name, "none") == 0 || strcmp(name, "profd") == 0)
+		return 0;
+	const struct export_format *format = export_find_format(name, err);
+	if (format)
+		*ARRAY_PUSH(&collection->formats) = format;
+	return format ? 0 : -EINVAL;
+}
+
+/* By making a file: access() says yes to root, also where nothing can be written. */
+static int check_folder(const char *folder, struct error *err)
+{
+	int result = folder_create(folder, 0777, err);
+	AUTO_FREE char *probe = xasprintf("%s/.profd-XXXXXX", folder);
+	AUTO_CLOSE int fd = result < 0 ? -1 : mkostemp(probe, O_CLOEXEC);
+	if (result == 0 && fd < 0)
+		return error_errno(err, errno, "cannot write in %s", folder);
+	if (fd >= 0)
+		unlink(probe);
+	return result;
+}
+
+int collection_init(struct collection *collection, const struct invocation *call)
+{
+	const char *folder = cli_value(call, "output");
+	*collection = (struct collection){
+		.folder = folder ? folder : DEFAULT_FOLDER,
+		.json = cli_value(call, "json"),
+		.out = stdout,
+		.capture = EMPTY_REPLY,
+	};
+	struct error err;
+	ARRAY_EACH (option, &call->options)
+		if (strcmp(option->name, "format") == 0 &&
+		    parse_list(option->value, take_format, collection, &err) < 0)
+			return cli_usage(call, "--format: %s", err.text);
+	if (!cli_value(call, "format"))
+		*ARRAY_PUSH(&collection->formats) = export_formats[0];
+	return 0;
+}
+
+int collection_prepare(const struct collection *collection, struct error *err)
+{
+	int result = check_folder(collection->folder, err);
+	return result < 0 ? error_hint(err, result,
+	                               "nothing was changed: try again with another folder after -o")
+	                  : 0;
+}
+
+void collection_done(struct collection *collection)
+{
+	if (!collection->folder)
+		return;
+	ARRAY_EACH (path, &collection->paths)
+		free(*path);
+	ARRAY_EACH (path, &collection->exports)
+		free(*path);
+	free(collection->paths.items);
+	free(collection->exports.items);
+	free(collection->formats.items);
+	buffer_done(&collection->summaries);
+	reply_done(&collection->capture);
+}
+
+static int copy_bytes(int from, int to)
+{
+	AUTO_PROGRESS struct progress progress = {.label = "Copying"};
+	struct stat status;
+	if (fstat(from, &status) < 0)
+		return -errno;
+	for (off_t offset = 0; offset < status.st_size;) {
+		ssize_t sent = sendfile(to, from, &offset, 16 << 20);
+		if (sent == 0 || (sent < 0 && errno != EINTR))
+			return sent ? -errno : -EIO;
+		progress_show(&progress, (double)offset / (double)status.st_size);
+	}
+	return 0;
+}
+
+static int copy_trace(int from, const char *path, struct error *err)
+{
+	AUTO_FREE char *partial = xasprintf("%s.partial", path);
+	int to = open(partial, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+	int result = to < 0 ? -errno : copy_bytes(from, to);
+	if (to >= 0 && close(to) < 0 && result == 0)
+		result = -errno;
+	if (result == 0 && rename(partial, path) < 0)
+		result = -errno;
+	if (result == 0)
+		return 0;
+	unlink(partial);
+	return error_errno(err, -result, "cannot write %s", path);
+}
+
+static int export_formats_of(struct collection *collection, int fd, const char *stem, struct error *err)
+{
+	AUTO_TRACE struct trace *trace = NULL;
+	int result = collection->formats.count ? trace_open_fd(fd, stem, &trace, err) : 0;
+	for (size_t i = 0; result == 0 && i < collection->formats.count; i++) {
+		const struct export_format *format = collection->formats.items[i];
+		AUTO_PROGRESS struct progress progress = {.label = "Exporting"};
+		char *path = *ARRAY_PUSH(&collection->exports) = xasprintf("%s%s", stem, format->suffix);
+		result = export_trace(trace, path,
+		                      &(struct export_options){.format = format,
+		                                               .progress = progress_show,
+		                                               .context = &progress},
+		                      err);
+	}
+	return result;
+}
+
+static int collect_trace(struct collection *collection, int socket, const char *name, struct error *err)
+{
+	AUTO_REPLY struct reply reply = EMPTY_REPLY;
+	int result = strchr(name, '/') ? error_set(err, EBADMSG, "the daemon gave a path for a name")
+	                               : link_ask(socket, "open", 0, name, &reply, err);
+	if (result < 0)
+		return result;
+	AUTO_FREE char *stem = xasprintf("%s/%s", collection->folder, name);
+	char *path = *ARRAY_PUSH(&collection->paths) = xasprintf("%s.profd", stem);
+	if ((result = copy_trace(reply.fd, path, err)) < 0 ||
+	    (result = export_formats_of(collection, reply.fd, stem, err)) < 0)
+		return error_hint(
+			err, result,
+			"the daemon still has the trace: fetch it with 'profctl export %s --format profd -o PATH'",
+			name);
+	pack_object(&collection->summaries, NULL, &reply.value.root);
+	collection->events += object_int(&reply.value.root, "events", 0);
+	return collection->leave_no_copy ? link_ask(socket, "remove", 0, name, &reply, err) : 0;
+}
+
+int collect_traces(struct collection *collection, int socket, const msgpack_object *reply, struct error *err)
+{
+	msgpack_object_array names = object_array(reply, "traces");
+	for (uint32_t i = 0; i < names.size; i++, collection->count++) {
+		AUTO_FREE char *name = object_strdup(&names.ptr[i], NULL);
+		int result = collect_trace(collection, socket, name ? name : "", err);
+		/* A file that the daemon could not even create is covered by the capture's own failure. */
+		if (result < 0 && !(result == -EREMOTEIO && object_text(reply, "failure").size))
+			return result;
+	}
+	return 0;
+}
+
+static bool is_done(const msgpack_object *capture)
+{
+	return object_text_is(capture, "state", "done") || object_text_is(capture, "state", "failed");
+}
+
+int collect_capture(struct collection *collection, int socket, int64_t id, int interrupt, bool resumed,
+                    struct error *err)
+{
+	AUTO_BUFFER struct buffer request = {0};
+	const msgpack_object *capture = &collection->capture.value.root;
+	do {
+		link_request(&request, "wait", id);
+		pack_int(&request, "after", (int64_t)collection->count);
+		int result = resumed ? 0 : protocol_send(socket, &request, err);
+		resumed = false;
+		struct pollfd fds[] = {{.fd = socket, .events = POLLIN}, {.fd = interrupt, .events = POLLIN}};
+		if (result == 0 && poll(fds, COUNT_OF(fds), -1) > 0 && fds[1].revents)
+			return 1;
+		if (result < 0 || (result = protocol_receive(socket, &collection->capture, err)) < 0 ||
+		    (result = collect_traces(collection, socket, capture, err)) < 0)
+			return result;
+	} while (!is_done(capture));
+	AUTO_REPLY struct reply reply = EMPTY_REPLY;
+	return link_ask(socket, "collected", id, NULL, &reply, err);
+}

@@ -1,0 +1,161 @@
+/* What `record`, `stop` and `snapshot` say of the traces that they collected. */
+#include <errno.h>
+#include <inttypes.h>
+
+#include "collect.h"
+#include "show.h"
+#include "units.h"
+
+enum {
+	MAX_TRACES_IN_FULL = 3,
+	MAX_FILES_LISTED = 8
+};
+
+static void add_causes(struct buffer *out, msgpack_object_map causes)
+{
+	for (uint32_t i = 0; i < causes.size; i++) {
+		msgpack_object_str cause = object_text(&causes.ptr[i].key, NULL);
+		buffer_printf(out, "%s%.*s %s", out->size ? ", " : "", (int)cause.size, cause.ptr,
+		              format_count(object_int(&causes.ptr[i].val, NULL, 0)).text);
+	}
+}
+
+static void print_processes(FILE *out, msgpack_object_array processes)
+{
+	struct table table = {.layout = "rrwrrlw"};
+	bool ring_was_full = false;
+	table_header(&table, "PID\tRANK\tROLE\tEVENTS\tDROPPED\tSTATE\tLOSSES");
+	for (uint32_t i = 0; i < processes.size; i++) {
+		const msgpack_object *process = &processes.ptr[i];
+		show_cell(&table, process, "pid");
+		show_cell(&table, process, "rank");
+		show_cell(&table, process, "role");
+		show_count_cell(&table, process, "events");
+		show_count_cell(&table, process, "dropped");
+		show_cell(&table, process, "state");
+		AUTO_BUFFER struct buffer causes = {0};
+		add_causes(&causes, object_map(process, "dropped_by_cause"));
+		add_causes(&causes, object_map(process, "damaged_by_cause"));
+		table_cell(&table, "%s", causes.size ? buffer_text(&causes) : "none");
+		ring_was_full |= object_get(object_get(process, "dropped_by_cause"), "ring_full") != NULL;
+	}
+	table_print(&table, out);
+	if (ring_was_full)
+		fprintf(out,
+		        "A ring was full: record fewer sources, or start the job with a larger PROFD_RING_BYTES, such as 64M.\n");
+}
+
+static void print_trace(const struct collection *collection, const msgpack_object *trace, bool in_full)
+{
+	FILE *out = collection->out;
+	int64_t first = object_int(trace, "first_step", -1),
+		processes = object_int(trace, "process_count", 0);
+	fprintf(out, "Trace %" PRId64 " of capture %" PRId64 ": %s", object_int(trace, "window", 1),
+	        object_int(trace, "capture", 0),
+	        format_duration(object_double(trace, "duration_ns", 0)).text);
+	if (first >= 0)
+		fprintf(out, " of steps %" PRId64 " to %" PRId64, first,
+		        object_int(trace, "end_step", 0) - 1);
+	fprintf(out, ", %" PRId64 " process%s, %s events, %s dropped\n", processes,
+	        processes == 1 ? "" : "es", format_count(object_int(trace, "events", 0)).text,
+	        format_count(object_int(trace, "dropped", 0)).text);
+	const msgpack_object *trigger = object_get(trace, "trigger");
+	show_text(out, "Saved because: ", object_text(trigger, "text"));
+	show_text(out, "  ", object_text(trigger, "report"));
+	if (!in_full)
+		return;
+	print_processes(out, object_array(trace, "processes"));
+	show_notes(out, object_array(trace, "processes"),
+	           object_bool(&collection->capture.value.root, "names_gpu"));
+	fputc('\n', out);
+}
+
+static void print_paths(FILE *out, char *const *paths, size_t count)
+{
+	for (size_t i = 0; i < MIN(count, MAX_FILES_LISTED); i++)
+		show_text(out, "  ", (msgpack_object_str){strlen(paths[i]), paths[i]});
+	if (count > MAX_FILES_LISTED)
+		fprintf(out, "  and %zu more\n", count - MAX_FILES_LISTED);
+}
+
+static void print_report(const struct collection *collection, const msgpack_object *report)
+{
+	FILE *out = collection->out;
+	msgpack_object_array traces = object_array(report, "traces");
+	for (uint32_t i = 0; i < traces.size; i++)
+		print_trace(collection, &traces.ptr[i],
+		            traces.size <= MAX_TRACES_IN_FULL || i + 1 == traces.size);
+	show_lines(out, "Warning: ", object_get(report, "capture"), "warnings");
+	if (traces.size == 0)
+		return;
+	fprintf(out, "Wrote:\n");
+	print_paths(out, collection->paths.items, collection->paths.count);
+	print_paths(out, collection->exports.items, collection->exports.count);
+	if (collection->exports.count)
+		fprintf(out,
+		        "Open a .json.gz at https://ui.perfetto.dev; 'profctl summary' on a .profd prints tables.\n");
+	else
+		fprintf(out,
+		        "'profctl export TRACE -o trace.json.gz' makes a file for https://ui.perfetto.dev; 'profctl summary' prints tables.\n");
+}
+
+static void pack_report(const struct collection *collection, struct buffer *out)
+{
+	size_t map = pack_map(out, NULL);
+	pack_object(out, "capture", &collection->capture.value.root);
+	size_t list = pack_array(out, "traces");
+	buffer_add(out, collection->summaries.data, collection->summaries.size);
+	pack_close(out, list);
+	list = pack_array(out, "files");
+	ARRAY_EACH (path, &collection->paths)
+		pack_text(out, NULL, *path);
+	ARRAY_EACH (path, &collection->exports)
+		pack_text(out, NULL, *path);
+	pack_close(out, list);
+	pack_close(out, map);
+}
+
+/* A history that nothing set off is meant to leave no trace. */
+static int check_outcome(const struct collection *collection, struct error *err)
+{
+	const msgpack_object *capture = &collection->capture.value.root;
+	msgpack_object_str failure = object_text(capture, "failure");
+	if (failure.size)
+		return error_set(
+			err, EIO,
+			"the capture ended early: %.*s; free some space there, or give the daemon another --state-dir",
+			(int)failure.size, failure.ptr);
+	if (object_int(capture, "rounds", 1) == 0)
+		return error_set(err, ENODATA,
+		                 "the capture is empty: it was stopped before its time to start");
+	if (object_int(capture, "matched", (int64_t)collection->count) == 0)
+		return error_set(err, ENODATA,
+		                 "the capture is empty: no attached process matched it; " HOW_TO_ATTACH);
+	if (collection->events || object_int(capture, "history_ns", 0))
+		return 0;
+	if (collection->count == 0 && object_bool(capture, "by_steps"))
+		return error_set(err, ENODATA,
+		                 "the capture is empty: the job did not run the steps that it asked for; "
+		                 "'profctl ps' shows each process's step, and --duration needs no steps");
+	return error_set(err, ENODATA,
+	                 "the capture is empty: its processes recorded no event; capture for longer, or "
+	                 "mark some work with profd.span() or profd_begin()");
+}
+
+int collection_report(struct collection *collection)
+{
+	AUTO_BUFFER struct buffer bytes = {0};
+	AUTO_UNPACKED struct unpacked report = {0};
+	pack_report(collection, &bytes);
+	unpack(&report, bytes.data, bytes.size);
+	struct error err;
+	int result = check_outcome(collection, &err);
+	if (collection->json)
+		cli_print_json(&report.root);
+	else
+		print_report(collection, &report.root);
+	if (result == 0 && !collection->json && collection->count == 0)
+		fprintf(collection->out,
+		        "The history is dropped, and nothing had saved it; 'profctl snapshot' does so while it runs.\n");
+	return result < 0 ? cli_fail(&err) : EXIT_SUCCESS;
+}

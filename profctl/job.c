@@ -1,0 +1,53 @@
+#include "job.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+#include "files.h"
+#include "log.h"
+#include "shm_socket.h"
+
+enum {
+	EXIT_CANNOT_RUN = 126,
+	EXIT_NOT_FOUND = 127
+};
+
+static void prepare_python(void)
+{
+	AUTO_FREE char *boot = installed_file("../lib/profd/boot");
+	const char *path = getenv("PYTHONPATH");
+	if (!boot || (path && strstr(path, boot)))
+		return;
+	AUTO_FREE char *joined = path && *path ? xasprintf("%s:%s", boot, path) : xstrdup(boot);
+	setenv("PYTHONPATH", joined, 1);
+}
+
+/* Another tool's injection, such as Nsight's, is left in place. */
+static void prepare_cuda(void)
+{
+	AUTO_FREE char *module = installed_file("../lib/libprofd_cuda.so");
+	if (module) {
+		setenv("CUDA_INJECTION64_PATH", module, 0);
+		setenv("NVTX_INJECTION64_PATH", module, 0);
+	}
+}
+
+void job_prepare_environment(void)
+{
+	AUTO_FREE char *run = xasprintf("run-%d", getpid());
+	struct shm_path dir;
+	setenv("PROFD", "1", 1);
+	setenv("PROFD_RUN", run, 0);
+	if (shm_chosen_dir() && shm_path_absolute(&dir, shm_chosen_dir()) == 0)
+		setenv("PROFD_RUNTIME_DIR", dir.text, 1);
+	prepare_python();
+	prepare_cuda();
+}
+
+int job_exec(char **command)
+{
+	execvp(command[0], command);
+	int failure = errno;
+	log_error("cannot run '%s': %s; check its name and PATH", command[0], strerror(failure));
+	return failure == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
+}

@@ -1,0 +1,17 @@
+/* Signals as input, for the verbs that must finish their traces when they are interrupted. */
+#pragma once
+
+#include <signal.h>
+#include <sys/signalfd.h>
+
+/* Blocks SIGCHLD and the signals that ask a program to end, and returns a descriptor that reports them. */
+static inline int signals_open(sigset_t *ret_earlier_mask)
+{
+	static const int numbers[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGCHLD};
+	sigset_t signals;
+	sigemptyset(&signals);
+	for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++)
+		sigaddset(&signals, numbers[i]);
+	sigprocmask(SIG_BLOCK, &signals, ret_earlier_mask);
+	return signalfd(-1, &signals, SFD_CLOEXEC);
+}
