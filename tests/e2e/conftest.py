@@ -1,0 +1,18 @@
+"""Fixtures for tests that run the real daemon, profctl and jobs."""
+
+import pytest
+from harness import Rig
+
+
+@pytest.fixture
+def rig(tmp_path):
+    """A private runtime directory with no daemon yet. What it starts is ended after the test."""
+    with Rig(tmp_path) as made:
+        yield made
+
+
+@pytest.fixture
+def profd(rig):
+    """The same, with a daemon running."""
+    rig.start_daemon()
+    return rig
