@@ -74,8 +74,13 @@ void profd_step(uint64_t samples)
 	if (PROFD_LOAD(profd_active_sources)) {
 		uint64_t fields[SHM_STEP_FIELDS] = {next.begin_ticks - step.begin_ticks, step.number,
 		                                    samples};
+		static const struct profd_arg excuse = {.key = "excused", .value.integer = 1};
+		bool excused = region->statistics.excused[step.number % SHM_RECENT_STEPS] == step.number + 1;
 		payload_emit((struct shm_record){.type = SHM_STEP, .ticks = next.begin_ticks},
-		             &(struct content){.fields = fields, .field_count = SHM_STEP_FIELDS});
+		             &(struct content){.fields = fields,
+		                               .field_count = SHM_STEP_FIELDS,
+		                               .args = &excuse,
+		                               .arg_count = excused});
 	}
 	count_step(&region->statistics, step.count, next.begin_ns - step.begin_ns, samples);
 	sources_step(region, &next, false);

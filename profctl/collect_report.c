@@ -3,12 +3,15 @@
 #include <inttypes.h>
 
 #include "collect.h"
+#include "diagnose.h"
+#include "log.h"
 #include "show.h"
 #include "units.h"
 
 enum {
 	MAX_TRACES_IN_FULL = 3,
-	MAX_FILES_LISTED = 8
+	MAX_FILES_LISTED = 8,
+	MAX_TRACES_DIAGNOSED = 16,
 };
 
 static void add_causes(struct buffer *out, msgpack_object_map causes)
@@ -99,7 +102,24 @@ static void print_report(const struct collection *collection, const msgpack_obje
 		        "'profctl export TRACE -o trace.json.gz' makes a file for https://ui.perfetto.dev; 'profctl summary' prints tables.\n");
 }
 
-static void pack_report(const struct collection *collection, struct buffer *out)
+/* The traces are safe by now, so a failure only costs the findings. */
+static bool diagnose_newest(const struct collection *collection, struct findings *findings)
+{
+	if (!collection->events)
+		return false;
+	struct error err;
+	size_t count = MIN(collection->paths.count, MAX_TRACES_DIAGNOSED);
+	char **paths = &collection->paths.items[collection->paths.count - count];
+	AUTO_TRACE struct trace *trace = NULL;
+	int result = trace_open((const char *const *)paths, count, &trace, &err)
+	                     ?: diagnose_trace(trace, NULL, findings, &err);
+	if (result < 0)
+		log_warning("no findings: %s", err.text);
+	return result == 0;
+}
+
+static void pack_report(const struct collection *collection, const struct findings *findings,
+                        struct buffer *out)
 {
 	size_t map = pack_map(out, NULL);
 	pack_object(out, "capture", &collection->capture.value.root);
@@ -112,6 +132,7 @@ static void pack_report(const struct collection *collection, struct buffer *out)
 	ARRAY_EACH (path, &collection->exports)
 		pack_text(out, NULL, *path);
 	pack_close(out, list);
+	findings_pack_list(findings, out, "findings");
 	pack_close(out, map);
 }
 
@@ -146,7 +167,9 @@ int collection_report(struct collection *collection)
 {
 	AUTO_BUFFER struct buffer bytes = {0};
 	AUTO_UNPACKED struct unpacked report = {0};
-	pack_report(collection, &bytes);
+	AUTO_FINDINGS struct findings findings = {0};
+	bool diagnosed = diagnose_newest(collection, &findings);
+	pack_report(collection, &findings, &bytes);
 	unpack(&report, bytes.data, bytes.size);
 	struct error err;
 	int result = check_outcome(collection, &err);
@@ -154,6 +177,11 @@ int collection_report(struct collection *collection)
 		cli_print_json(&report.root);
 	else
 		print_report(collection, &report.root);
+	if (diagnosed && !collection->json)
+		diagnose_print_top(&findings,
+		                   collection->paths.count == 1 ? collection->paths.items[0]
+		                                                : collection->folder,
+		                   collection->out);
 	if (result == 0 && !collection->json && collection->count == 0)
 		fprintf(collection->out,
 		        "The history is dropped, and nothing had saved it; 'profctl snapshot' does so while it runs.\n");

@@ -4,14 +4,22 @@
 
 #include "analysis.h"
 
+/* Findings of one order are ranked by their share. */
+enum finding_order {
+	ORDER_STOPS_THE_JOB,
+	ORDER_SLOWS_THE_JOB,
+	ORDER_WARNS,
+	ORDER_ABOUT_THE_TRACE,
+};
+
 struct finding {
 	const char *kind; /* "input_bound", "straggler" and so on */
-	char *title;
-	const char *job;
+	char *title, *job;
 	ARRAY(int64_t) ranks; /* those at fault; empty if they are unknown */
 	const char *phase;    /* NULL if it has none */
 	double cost_ns;       /* at stake in the mean step; NAN if time does not measure it */
 	double share;         /* of the mean step, from 0 to 1, or NAN */
+	enum finding_order order;
 	ARRAY(char *) evidence;
 	ARRAY(char *) advice;
 	char *stacks;          /* lines that show where a hung process is; may be NULL */
@@ -25,7 +33,7 @@ struct findings {
 	double step_ns;             /* their mean; NAN with no steps */
 };
 
-/* Walks the analysed trace once more. The result must not outlive the trace. Free it after a failure too. */
+/* Walks the analysed trace once more. Free the result after a failure too. */
 int findings_find(const struct analysis *analysis, struct findings *ret_findings, struct error *err);
 void findings_done(struct findings *findings);
 #define AUTO_FINDINGS __attribute__((cleanup(findings_done)))

@@ -83,6 +83,18 @@ TEST(a_hang_is_a_symptom_of_the_death_before_it)
 	assert_findings(script, "crash 1", "died in 'aten::mm', under 'forward'");
 }
 
+static void load_slowly(struct plan *plan, __attribute__((unused)) int rank, __attribute__((unused)) int step)
+{
+	plan->loading = 98;
+}
+
+TEST(an_end_that_leaves_nothing_undone_hides_no_other_finding)
+{
+	struct script script = write_job((struct written_job){.ranks = 1, .steps = 5, .change = load_slowly});
+	describe_rank(&script, 0, 1, "died", STOP_NS);
+	assert_findings(script, "input_bound 0 loading 50%; crash 0", "profd_shutdown()");
+}
+
 TEST(a_pause_is_no_hang_unless_the_trigger_says_so)
 {
 	for (int triggered = 0; triggered < 2; triggered++) {
@@ -124,6 +136,7 @@ int main(void)
 		cmocka_unit_test(nobody_is_blamed_if_all_wait),
 		cmocka_unit_test(a_timeout_is_a_symptom_of_the_hang),
 		cmocka_unit_test(a_hang_is_a_symptom_of_the_death_before_it),
+		cmocka_unit_test(an_end_that_leaves_nothing_undone_hides_no_other_finding),
 		cmocka_unit_test(a_pause_is_no_hang_unless_the_trigger_says_so),
 		cmocka_unit_test(a_window_that_closes_while_one_rank_waits_shows_no_hang),
 		cmocka_unit_test(a_rank_that_never_stepped_can_be_the_cause),

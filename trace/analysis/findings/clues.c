@@ -181,8 +181,11 @@ static int on_event(void *context, const struct trace_event *event)
 		gatherer->first_step = event->step;
 	if (member->process->has_kernels)
 		note_running(gatherer, event, nesting.phase);
-	if (event->type == TRACE_EVENT_STEP)
+	if (event->type == TRACE_EVENT_STEP) {
 		gatherer->step_lane = event->lane;
+		if (event->state == TRACE_WHOLE && member->process->counted_steps)
+			*clues_of(gatherer, event) = (struct step_clues){0}; /* snapshots may overlap */
+	}
 	if (event->type == TRACE_EVENT_SPAN && event->kind == TRACE_KIND_LOADING)
 		note_loading(gatherer, event);
 	member->pytorch = member->pytorch || starts_with(event->text, "aten::") ||

@@ -9,14 +9,9 @@ static void (*const rules[])(struct findings *findings, struct job *job) = {
 	rule_idle_device, rule_pageable_copies, rule_tensor_cores, rule_memory_growth,
 };
 
-/* What stops a job comes first, then what slows it, then what will stop it, and last what blurs the rest. */
-static double importance(const struct finding *finding)
+static bool comes_before(const struct finding *a, const struct finding *b)
 {
-	if (!isnan(finding->share))
-		return finding->share;
-	return strcmp(finding->kind, "losses") == 0          ? -2
-	       : strcmp(finding->kind, "memory_growth") == 0 ? -1
-	                                                     : 2;
+	return a->order != b->order ? a->order < b->order : a->share > b->share;
 }
 
 static void rank_findings(struct findings *findings)
@@ -25,7 +20,7 @@ static void rank_findings(struct findings *findings)
 	for (size_t i = 1; i < findings->list.count; i++) {
 		struct finding moved = list[i];
 		size_t at = i;
-		for (; at > 0 && importance(&list[at - 1]) < importance(&moved); at--)
+		for (; at > 0 && comes_before(&moved, &list[at - 1]); at--)
 			list[at] = list[at - 1];
 		list[at] = moved;
 	}
@@ -71,6 +66,17 @@ static void note_blind_spots(struct findings *findings, const struct job *job)
 	}
 }
 
+/* Only how a process stood in its last window is judged. */
+static void note_earlier_hangs(struct findings *findings, const struct trace *trace)
+{
+	if (findings->list.count && findings->list.items[0].order == ORDER_STOPS_THE_JOB)
+		return;
+	ARRAY_EACH (file, &trace->files)
+		if (saved_by_trigger(*file, "hang"))
+			note(findings, xasprintf("A hang saved %s; diagnose that file alone to see it.",
+			                         (*file)->path));
+}
+
 /* In a trace of several jobs, a title must say which it means. */
 static void name_job(struct finding *finding, const struct job *job)
 {
@@ -86,7 +92,8 @@ static void judge(struct findings *findings, struct job *job, bool among_others)
 	size_t first = findings->list.count;
 	rule_stopped(findings, job);
 	/* A job that stopped in its first step has shown only its start. */
-	bool measurable = job->step_ns > 0 && !(job->stepless && findings->list.count > first);
+	bool measurable = job->step_ns > 0 && !(job->stepless && findings->list.count > first &&
+	                                        findings->list.items[first].order == ORDER_STOPS_THE_JOB);
 	for (size_t i = 0; measurable && i < COUNT_OF(rules); i++)
 		rules[i](findings, job);
 	for (size_t i = first; among_others && i < findings->list.count; i++)
@@ -112,6 +119,7 @@ int findings_find(const struct analysis *analysis, struct findings *ret_findings
 	}
 	rule_losses(ret_findings, analysis);
 	rank_findings(ret_findings);
+	note_earlier_hangs(ret_findings, analysis->trace);
 	ret_findings->processes = jobs.members.count;
 	ret_findings->step_ns = ret_findings->steps ? total_ns / (double)ret_findings->steps : NAN;
 	return 0;
@@ -129,6 +137,7 @@ void findings_done(struct findings *findings)
 	for (size_t i = 0; i < findings->list.count; i++) {
 		struct finding *finding = &findings->list.items[i];
 		free(finding->title);
+		free(finding->job);
 		free(finding->ranks.items);
 		free_texts(finding->evidence.items, finding->evidence.count);
 		free_texts(finding->advice.items, finding->advice.count);

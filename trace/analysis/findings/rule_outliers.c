@@ -133,19 +133,12 @@ static void explain(struct finding *finding, const struct job *job, struct outli
 			"another program that takes the processor.");
 }
 
-static bool saved_for_a_slow_step(const struct job *job)
-{
-	AUTO_FREE char *type =
-		object_strdup(object_get(job->members.items[0]->source->file->info, "trigger"), "type");
-	return type && strstr(type, "slow");
-}
-
 void rule_outliers(struct findings *findings, struct job *job)
 {
 	if (job->steps < MIN_STEPS)
 		return;
 	AUTO_FREE struct outlier *outliers = find_excesses(job);
-	bool expected = saved_for_a_slow_step(job);
+	bool expected = saved_by_trigger(job->members.items[0]->source->file, "slow-step");
 	double floor_ns =
 		expected ? fmin(outlier_floor_ns(job), 2 * job->median_step_ns) : outlier_floor_ns(job);
 	size_t count = 0;

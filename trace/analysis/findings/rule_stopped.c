@@ -177,6 +177,7 @@ static const struct member *blame_for_hang(struct finding *finding, const struct
 static void report_hang(struct findings *findings, const struct job *job)
 {
 	struct finding *finding = finding_add(findings, job, "hang", NAN);
+	finding->order = ORDER_STOPS_THE_JOB;
 	int level;
 	const struct member *culprit = blame_for_hang(finding, job, &level);
 	struct gap gap = gap_behind(job, culprit);
@@ -209,6 +210,16 @@ static void report_hang(struct findings *findings, const struct job *job)
 			"collective on some of them.");
 }
 
+/* A process that ends with _exit() looks as if it died, but it leaves no work undone. */
+static bool may_have_finished(const struct job *job, const struct member *dead)
+{
+	ARRAY_EACH (member, &job->members)
+		if ((*member)->ending.open.count || (*member)->ending.last_step != dead->ending.last_step ||
+		    (*member)->source->state == TRACE_PROCESS_STALLED)
+			return false;
+	return !anyone_waits(job) && !saved_by_trigger(dead->source->file, "death");
+}
+
 static void report_death(struct findings *findings, const struct job *job, const struct member *dead)
 {
 	struct finding *finding = finding_add(findings, job, "crash", NAN);
@@ -220,6 +231,11 @@ static void report_death(struct findings *findings, const struct job *job, const
 		"Read its own error output%s. If there is none, look in dmesg and the scheduler's log for "
 		"a kill, as for lack of memory.",
 		job->members.count > 1 ? ", as it was the first to go" : "");
+	if (may_have_finished(job, dead))
+		finding_advice(finding,
+		               "If it ended on purpose, with _exit(), call profd_shutdown() before that.");
+	else
+		finding->order = ORDER_STOPS_THE_JOB;
 }
 
 void rule_stopped(struct findings *findings, struct job *job)
@@ -228,10 +244,8 @@ void rule_stopped(struct findings *findings, struct job *job)
 	bool hung = false, waited_for = anyone_waits(job);
 	for (size_t i = 0; i < job->members.count && !hung; i++) {
 		const struct member *member = job->members.items[i];
-		AUTO_FREE char *trigger =
-			object_strdup(object_get(member->source->file->info, "trigger"), "type");
 		hung = is_hung(job, member, dead, waited_for) ||
-		       (trigger && strstr(trigger, "hang") && !dead);
+		       (saved_by_trigger(member->source->file, "hang") && !dead);
 	}
 	if (hung)
 		report_hang(findings, job);

@@ -29,6 +29,11 @@ double outlier_floor_ns(const struct job *job);
 /* The part of a rank's step that earlier findings account for. */
 double blamed_ns(const struct job *job, const struct cell *cell);
 
+static inline bool saved_by_trigger(const struct trace_file *file, const char *type)
+{
+	return object_text_is(object_get(file->info, "trigger"), "type", type);
+}
+
 /* ---- Writing ---- */
 
 /* Valid until the next one is added. `job` is NULL for a finding about the whole trace. */

@@ -14,8 +14,9 @@ struct finding *finding_add(struct findings *findings, const struct job *job, co
                             double cost_ns)
 {
 	struct finding *finding = ARRAY_PUSH(&findings->list);
-	*finding =
-		(struct finding){.kind = kind, .job = job ? job->name : "", .cost_ns = cost_ns, .share = NAN};
+	*finding = (struct finding){
+		.kind = kind, .job = xstrdup(job ? job->name : ""), .cost_ns = cost_ns, .share = NAN};
+	finding->order = !job ? ORDER_ABOUT_THE_TRACE : isnan(cost_ns) ? ORDER_WARNS : ORDER_SLOWS_THE_JOB;
 	if (job && !isnan(cost_ns))
 		finding->share = fmin(cost_ns / job->step_ns, 1);
 	return finding;
