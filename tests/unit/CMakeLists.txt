@@ -26,3 +26,8 @@ foreach(test ${tests})
     set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77)
   endif()
 endforeach()
+
+# The toolkit's calculator is the oracle for occupancy.
+if(PROFD_CUDA_INCLUDE)
+  target_include_directories(trace_occupancy SYSTEM PRIVATE ${PROFD_CUDA_INCLUDE})
+endif()
