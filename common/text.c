@@ -1,5 +1,6 @@
 #include "text.h"
 
+#include <ctype.h>
 #include <stdbool.h>
 
 size_t utf8_sequence(const char *text, size_t bytes, uint32_t *ret_code_point)
@@ -49,4 +50,12 @@ void text_add_escaped(struct buffer *out, const char *text, size_t bytes)
 {
 	char *room = buffer_room(out, bytes * TEXT_ESCAPE_GROWTH);
 	out->size += text_escape(room, text, bytes);
+}
+
+char *text_trim(char *text)
+{
+	text += strspn(text, " \t");
+	for (size_t length = strlen(text); length && isspace((unsigned char)text[length - 1]);)
+		text[--length] = '\0';
+	return text;
 }

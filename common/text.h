@@ -14,3 +14,6 @@ size_t text_escape(char *out, const char *text, size_t bytes);
 
 /* Appends text, escaped as above. */
 void text_add_escaped(struct buffer *out, const char *text, size_t bytes);
+
+/* Cuts white space off both ends, in place. */
+char *text_trim(char *text);

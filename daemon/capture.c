@@ -196,6 +196,41 @@ static size_t count_like(const struct daemon *daemon, uid_t owner, bool by_rule,
 	return count;
 }
 
+static void capture_free(struct capture *capture)
+{
+	ARRAY_DROP(&capture->daemon->captures, capture);
+	ARRAY_EACH (trace, &capture->traces)
+		free(trace->name);
+	ARRAY_EACH (text, &capture->warnings)
+		free(*text);
+	ARRAY_EACH (text, &capture->trigger_texts)
+		free(*text);
+	free(capture->traces.items);
+	free(capture->warnings.items);
+	free(capture->trigger_texts.items);
+	free(capture->members.items);
+	free(capture->jobs.items);
+	free(capture->windows.items);
+	free(capture->failure);
+	free(capture);
+}
+
+/* Traces outlive the memory of their capture. One that was collected goes before one that was not. */
+static void forget_surplus(struct daemon *daemon, uid_t owner)
+{
+	while (count_like(daemon, owner, false, true) > MAX_DONE_PER_USER) {
+		struct capture *oldest = NULL;
+		ARRAY_EACH (each, &daemon->captures) {
+			struct capture *capture = *each;
+			if (capture->owner.uid == owner && !capture->rule && capture->state == CAPTURE_DONE &&
+			    (!oldest || capture->collected > oldest->collected))
+				oldest = capture;
+		}
+		if (oldest)
+			capture_free(oldest);
+	}
+}
+
 int capture_start(struct daemon *daemon, const struct peer *owner, const struct capture_spec *spec,
                   const struct rule *rule, struct capture **ret_capture, struct error *err)
 {
@@ -206,6 +241,8 @@ int capture_start(struct daemon *daemon, const struct peer *owner, const struct 
 	if (count_like(daemon, owner->uid, rule, false) >= limit)
 		return error_set(err, EUSERS,
 		                 "this user already has %zu captures; stop some with 'profctl stop'", limit);
+	if (!rule)
+		forget_surplus(daemon, owner->uid);
 	struct capture *capture = xcalloc(1, sizeof *capture);
 	*capture = (struct capture){
 		.daemon = daemon,
@@ -339,45 +376,14 @@ static void advance(struct capture *capture)
 	}
 }
 
-static void capture_free(struct capture *capture)
-{
-	ARRAY_DROP(&capture->daemon->captures, capture);
-	ARRAY_EACH (trace, &capture->traces)
-		free(trace->name);
-	ARRAY_EACH (text, &capture->warnings)
-		free(*text);
-	ARRAY_EACH (text, &capture->trigger_texts)
-		free(*text);
-	free(capture->traces.items);
-	free(capture->warnings.items);
-	free(capture->trigger_texts.items);
-	free(capture->members.items);
-	free(capture->jobs.items);
-	free(capture->windows.items);
-	free(capture->failure);
-	free(capture);
-}
-
-/* A rule's capture stays while its job does, or the rule would fire again. */
-static bool is_spent(const struct capture *capture)
-{
-	if (capture->state != CAPTURE_DONE)
-		return false;
-	return capture->rule
-	               ? !rule_job_is_attached(capture)
-	               : count_like(capture->daemon, capture->owner.uid, false, true) > MAX_DONE_PER_USER;
-}
-
 void captures_advance(struct daemon *daemon)
 {
-	for (size_t i = 0; i < daemon->captures.count;) {
+	for (size_t i = daemon->captures.count; i-- > 0;) {
 		struct capture *capture = daemon->captures.items[i];
-		bool was_done = capture->state == CAPTURE_DONE;
 		advance(capture);
-		if ((was_done || capture->rule) && is_spent(capture))
+		/* A rule's capture stays while its job does, or the rule would fire again. */
+		if (capture->rule && capture->state == CAPTURE_DONE && !rule_job_is_attached(capture))
 			capture_free(capture);
-		else
-			i++;
 	}
 }
 

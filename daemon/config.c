@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 #include "export.h"
+#include "text.h"
 #include "units.h"
 
 struct parser {
@@ -90,7 +91,6 @@ static int set_rule(struct parser *parser, const char *name, const char *key, co
 
 static int set(struct parser *parser, const char *section, const char *key, const char *value)
 {
-	section += strspn(section, " ");
 	if (strncasecmp(section, "rule ", 5) == 0)
 		return set_rule(parser, section + 5 + strspn(section + 5, " "), key, value);
 	if (strcasecmp(section, "daemon") != 0)
@@ -107,7 +107,8 @@ static int take_entry(void *context, const char *section, const char *key, const
 	size_t length = strlen(value);
 	bool quoted = length >= 2 && *value == '"' && value[length - 1] == '"';
 	AUTO_FREE char *bare = xmemdup(value + quoted, length - (quoted ? 2 : 0));
-	int result = set(parser, section, canonical, bare);
+	AUTO_FREE char *title = xstrdup(section);
+	int result = set(parser, text_trim(title), canonical, bare);
 	parser->new_section = false;
 	if (result < 0) {
 		parser->failed_line = parser->line;

@@ -1,9 +1,9 @@
 #include "capture_spec.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <pwd.h>
 
+#include "text.h"
 #include "units.h"
 
 #define MAX_SCHEDULE_COUNT (INT64_C(1) << 40)
@@ -18,14 +18,6 @@ bool ranges_contain(const struct ranges *ranges, int64_t value)
 	return false;
 }
 
-static char *trim(char *text)
-{
-	text += strspn(text, " \t");
-	for (size_t length = strlen(text); length && isspace((unsigned char)text[length - 1]);)
-		text[--length] = '\0';
-	return text;
-}
-
 int parse_list(const char *text, int (*take)(void *context, char *item, struct error *err), void *context,
                struct error *err)
 {
@@ -34,7 +26,7 @@ int parse_list(const char *text, int (*take)(void *context, char *item, struct e
 	char *rest, *item = strtok_r(copy, dividers, &rest);
 	int result = item ? 0 : error_set(err, EINVAL, "the list is empty");
 	for (; item && result == 0; item = strtok_r(NULL, dividers, &rest))
-		result = take(context, trim(item), err);
+		result = take(context, text_trim(item), err);
 	return result;
 }
 
@@ -45,8 +37,8 @@ static char *split(char *item, char divider)
 	if (!at)
 		return NULL;
 	*at = '\0';
-	trim(item);
-	return trim(at + 1);
+	text_trim(item);
+	return text_trim(at + 1);
 }
 
 static int take_range(void *context, char *item, struct error *err)
