@@ -75,6 +75,8 @@ static void refresh_control(struct shm_region *region)
 		return; /* the daemon rings when it has finished writing */
 	bool ours = state.connection && control.connection == state.connection;
 	state.control = ours ? control : (struct shm_control){0};
+	if (sequence != state.sequence)
+		state.next_edge_step = 0; /* unknown until it is applied, so each step must look */
 	state.sequence = sequence;
 }
 
