@@ -123,6 +123,8 @@ int main(int argc, char **argv)
 
 	struct error err;
 	int result = config_load(&daemon.config, options.config, &err);
+	if (options.exit_when_idle && chdir("/") < 0) /* it was started in some user's folder */
+		log_warning("cannot leave the working directory");
 	if (result == 0 && !options.check_config)
 		result = daemon_serve(&daemon, &err);
 	if (result < 0)
