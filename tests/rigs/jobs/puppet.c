@@ -73,7 +73,7 @@ static void *nest(void *unused)
 		begin_numbered("last", round);
 		profd_end();
 		profd_end();
-		if (round % 16 == 15)
+		if (round % 8 == 7)
 			poll(NULL, 0,
 			     1); /* lets the daemon in, so that a small ring both fills and empties */
 	}
