@@ -137,7 +137,10 @@ void part_close(struct part *part, uint64_t until)
 		return;
 	tap_close(&part->tap, until);
 	part->open_step = client->step;
-	part->stalled = is_hang(part->window) || part->tap.until_ns - client->last_event_ns >= STALLED_NS;
+	/* A launcher is silent too, but is in the middle of nothing. */
+	bool busy = client->step.count || client->open.count;
+	part->stalled =
+		is_hang(part->window) || (busy && part->tap.until_ns - client->last_event_ns >= STALLED_NS);
 	part->window->end_ns = MAX(part->window->end_ns, part->tap.until_ns);
 	client->control.flush_requests++;
 	client->control.stack_requests += is_hang(part->window);

@@ -48,6 +48,7 @@ def test_the_demo_leaves_one_timeline_of_every_rank_and_worker(bare):
         ("worker", 0): 2,
         ("worker", 1): 2,
     }
+    assert [p["state"] for p in trace.processes if p["metadata"]["role"] == "launcher"] == ["running"]
     kinds = {span["args"].get("kind") for span in trace.spans}
     assert kinds == {None, "loading", "forward", "backward", "communication", "optimizer"}
     assert len({span["pid"] for span in trace.named("make batch")}) == 4
