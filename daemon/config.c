@@ -89,6 +89,15 @@ static int set_rule(struct parser *parser, const char *name, const char *key, co
 	return capture_spec_set(&rule->spec, key, value, parser->err);
 }
 
+static int parse_metrics_interval(const char *text, int64_t *ret_ns, struct error *err)
+{
+	int result = parse_duration(text, ret_ns, err);
+	if (result == 0 && *ret_ns && *ret_ns < 100 * NS_PER_MS)
+		return error_set(err, EINVAL, "'%s' is too short: give 100ms or more, or 0 for no metrics",
+		                 text);
+	return result;
+}
+
 static int set(struct parser *parser, const char *section, const char *key, const char *value)
 {
 	if (strncasecmp(section, "rule ", 5) == 0)
@@ -96,7 +105,7 @@ static int set(struct parser *parser, const char *section, const char *key, cons
 	if (strcasecmp(section, "daemon") != 0)
 		return error_set(parser->err, EINVAL, "it is in [%s]: use [Daemon] or [Rule NAME]", section);
 	if (strcmp(key, "metrics-interval") == 0)
-		return parse_duration(value, &parser->config->metrics_interval_ns, parser->err);
+		return parse_metrics_interval(value, &parser->config->metrics_interval_ns, parser->err);
 	return error_set(parser->err, EINVAL, "there is no such setting");
 }
 

@@ -28,12 +28,17 @@ struct pending_export {
 	const struct export_format *format;
 };
 
+struct daemon_totals {
+	uint64_t drained_bytes, dropped, damaged, rejected_clients, traces, triggers;
+};
+
 struct daemon {
 	const char *runtime_dir, *state_dir;
 	char host[HOST_NAME_MAX + 1];
 	struct config config;
 	struct io_loop *loop;
 	struct store *store;
+	struct metrics *metrics; /* NULL if it writes none */
 	struct timeline timeline;
 	struct moment now; /* at the start of the work in hand */
 	int64_t wake_ns;   /* when work is next due */
@@ -46,9 +51,7 @@ struct daemon {
 	int64_t drain_period_ns;
 	size_t held_jobs; /* commands of `profctl run` that are alive, attached or not */
 	bool exits_when_idle, stopping;
-	struct {
-		uint64_t drained_bytes, dropped, damaged, rejected_clients, traces, triggers;
-	} totals;
+	struct daemon_totals totals;
 };
 
 static inline void daemon_wake_by(struct daemon *daemon, int64_t ns)

@@ -8,6 +8,7 @@
 #include "connection.h"
 #include "files.h"
 #include "history.h"
+#include "statistics.h"
 #include "store.h"
 #include "window.h"
 
@@ -58,6 +59,18 @@ static int list_processes(struct connection *connection, __attribute__((unused))
 		pack_close(out, map);
 	}
 	pack_close(out, list);
+	return REPLY_NOW;
+}
+
+static int show_statistics(struct connection *connection, __attribute__((unused)) struct error *err)
+{
+	if (!has_settled(connection->daemon))
+		return REPLY_LATER;
+	AUTO_FREE char *job = object_strdup(&connection->request.root, "job");
+	struct statistics statistics = statistics_take(connection->daemon, &connection->peer, job);
+	pack_text(&connection->reply, "host", connection->daemon->host);
+	statistics_pack(&statistics, &connection->reply);
+	statistics_done(&statistics);
 	return REPLY_NOW;
 }
 
@@ -318,12 +331,19 @@ static const struct {
 	request_handler *handler;
 	bool on_errand;
 } operations[] = {
-	{"hello", say_hello, false},          {"ps", list_processes, false},
-	{"status", show_status, false},       {"start", start_capture, false},
-	{"wait", wait_for_trace, false},      {"stop", stop_capture, false},
-	{"collected", mark_collected, false}, {"snapshot", take_snapshot, false},
-	{"ls", list_on_errand, true},         {"open", open_on_errand, true},
-	{"remove", remove_trace, false},      {"stay", stay_for_caller, false},
+	{"hello", say_hello, false},
+	{"ps", list_processes, false},
+	{"status", show_status, false},
+	{"start", start_capture, false},
+	{"wait", wait_for_trace, false},
+	{"stop", stop_capture, false},
+	{"collected", mark_collected, false},
+	{"snapshot", take_snapshot, false},
+	{"ls", list_on_errand, true},
+	{"open", open_on_errand, true},
+	{"remove", remove_trace, false},
+	{"stay", stay_for_caller, false},
+	{"statistics", show_statistics, false},
 };
 
 int request_dispatch(struct connection *connection, struct error *err)

@@ -13,6 +13,7 @@
 #include "files.h"
 #include "listener.h"
 #include "log.h"
+#include "metrics.h"
 #include "store.h"
 
 #define BUSY_PERIOD_NS (NS_PER_MS / 2)
@@ -69,6 +70,7 @@ static void work(struct daemon *daemon)
 	connections_advance(daemon);
 	ARRAY_EACH (client, &daemon->clients)
 		client_publish_control(*client);
+	metrics_advance(daemon);
 	pace(daemon, fullest);
 }
 
@@ -140,8 +142,10 @@ static void run(struct server *server)
 	struct daemon *daemon = server->daemon;
 	log_info("listening in %s, with %s; traces go to %s", daemon->runtime_dir,
 	         io_loop_backend(daemon->loop), store_traces_dir(daemon->store));
+	metrics_start(daemon);
 	for (work(daemon); !should_exit(server); work(daemon))
 		io_loop_wait(daemon->loop, daemon->wake_ns);
+	metrics_stop(daemon);
 }
 
 int daemon_serve(struct daemon *daemon, struct error *err)

@@ -42,6 +42,8 @@ static void count_step(struct shm_statistics *statistics, uint64_t count, uint64
 	atomic_store_explicit(&recent->duration_ns, duration_ns, memory_order_relaxed);
 	atomic_store_explicit(&recent->loading_ns, loading, memory_order_relaxed);
 	atomic_store_explicit(&recent->samples, samples, memory_order_relaxed);
+	uint64_t exchange = atomic_exchange_explicit(&statistics->exchange_ticks, 0, memory_order_relaxed);
+	atomic_store_explicit(&recent->exchange_ticks, exchange, memory_order_relaxed);
 	atomic_fetch_add_explicit(&statistics->samples, samples, memory_order_relaxed);
 	if (count == 0)
 		return; /* it holds the program's start-up, which would swamp the mean and deviation */
@@ -108,6 +110,14 @@ void profd_excuse_step(void)
 	struct shm_region *region = load_step(&step);
 	if (region)
 		region->statistics.excused[step.number % SHM_RECENT_STEPS] = step.number + 1;
+}
+
+void profd_mark_exchange(void)
+{
+	struct shm_region *region = attach_if_forked();
+	if (region) /* relaxed: a lone value */
+		atomic_store_explicit(&region->statistics.exchange_ticks, client_ticks(),
+		                      memory_order_relaxed);
 }
 
 void profd_loading_add(uint64_t duration_ns)

@@ -11,6 +11,7 @@
 	X(run) \
 	X(record) \
 	X(ps) \
+	X(top) \
 	X(start) \
 	X(stop) \
 	X(snapshot) \

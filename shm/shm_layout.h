@@ -134,12 +134,14 @@ enum shm_step_quantity {
 
 struct shm_recent_step {
 	_Atomic uint64_t duration_ns, loading_ns, samples;
+	_Atomic uint64_t exchange_ticks; /* when it last called profd_mark_exchange(), or 0 */
 };
 
 struct shm_statistics {
 	struct shm_recent_step recent[SHM_RECENT_STEPS]; /* by count */
 	_Atomic uint64_t excused[SHM_RECENT_STEPS];      /* by number; holds the number plus 1 */
 	_Atomic uint64_t samples;
+	_Atomic uint64_t exchange_ticks;          /* of the current step */
 	_Atomic uint32_t timer_names[SHM_TIMERS]; /* filled from the start */
 	struct shm_totals steps[SHM_STEP_QUANTITIES];
 	struct shm_totals timers[SHM_TIMERS];

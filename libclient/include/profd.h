@@ -190,6 +190,11 @@ PROFD_API uint64_t profd_current_step(void);
  * so that its length sets off no trigger. */
 PROFD_API void profd_excuse_step(void);
 
+/* Says that this rank's own work for the step is done, and that it now enters the gradient exchange, where it
+ * may have to wait for the others. A rank that keeps arriving late is a straggler. A step's last call counts.
+ */
+PROFD_API void profd_mark_exchange(void);
+
 /* Saves the job's recent past, if a capture keeps its history. `reason` is cut at 63 bytes. Takes a lock. */
 PROFD_API void profd_trigger(const char *reason);
 

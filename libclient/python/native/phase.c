@@ -49,6 +49,8 @@ static PyObject *phase_call(struct phase *phase, PyObject *values, PyObject *key
 	if (profd_recording(PROFD_SOURCE_SPANS) && phase->name != Py_None)
 		token = label_begin(phase_label(phase, values), phase->kind);
 	bool backward = phase->kind == PROFD_KIND_BACKWARD;
+	if (backward) /* gradients are exchanged while it runs */
+		profd_mark_exchange();
 	inside_phase = true;
 	backward_passes += backward;
 	PyObject *result = PyObject_Call(phase->function, values, keywords);

@@ -116,6 +116,12 @@ static PyObject *excuse_step(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(no
 	Py_RETURN_NONE;
 }
 
+static PyObject *mark_exchange(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
+{
+	profd_mark_exchange();
+	Py_RETURN_NONE;
+}
+
 static PyObject *begin_loading(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
 {
 	loading_begin();
@@ -168,6 +174,8 @@ PyMethodDef step_functions[] = {
 	{"current_step", current_step, METH_NOARGS, "current_step()\n--\n\nThe number of the current step."},
 	{"excuse_step", excuse_step, METH_NOARGS,
          "excuse_step()\n--\n\nSays that the current step does other work too, so its length sets off no trigger."},
+	{"mark_exchange", mark_exchange, METH_NOARGS,
+         "mark_exchange()\n--\n\nSays that this rank now enters the gradient exchange. One that is late is a straggler."},
 	{"timer_add", timer_add, METH_VARARGS,
          "timer_add(name, duration_ns, /)\n--\n\nAdds a sample to a named timer."},
 	{"timer_read", timer_read, METH_VARARGS,

@@ -1,0 +1,120 @@
+#include "metrics.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "capture.h"
+#include "files.h"
+#include "log.h"
+#include "store.h"
+
+/* The last process's series go soon after it, but a stream of short processes must not cause a write each. */
+#define LAST_WRITE_NS NS_PER_S
+
+struct metrics {
+	char *folder, *path, *draft_path; /* node_exporter reads only *.prom */
+	int64_t taken_ns;
+	bool writing; /* the store's thread has the rest */
+	struct daemon_figures figures;
+	struct statistics statistics;
+	bool failing;
+};
+
+/* node_exporter runs as another user, so the modes do not depend on the umask. A folder that exists keeps the
+ * mode that its administrator gave it. */
+static int replace_file(const struct metrics *metrics, const struct buffer *text)
+{
+	if (mkdir(metrics->folder, 0755) == 0)
+		chmod(metrics->folder, 0755);
+	int fd = open(metrics->draft_path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW, 0644);
+	if (fd < 0)
+		return -errno;
+	fchmod(fd, 0644);
+	int result = fd_write_all(fd, text->data, text->size);
+	if (close(fd) < 0 || (result == 0 && rename(metrics->draft_path, metrics->path) < 0))
+		result = -errno;
+	if (result < 0)
+		unlink(metrics->draft_path);
+	return result;
+}
+
+static void write_file(void *context)
+{
+	struct metrics *metrics = context;
+	AUTO_BUFFER struct buffer text = {0};
+	metrics_format(&metrics->figures, &metrics->statistics, &text);
+	statistics_done(&metrics->statistics);
+	int result = replace_file(metrics, &text);
+	if (result < 0 && !metrics->failing) {
+		struct error err;
+		error_errno(&err, -result, "cannot write %s", metrics->path);
+		log_warning("%s; make that folder writable, or set MetricsInterval=0", err.text);
+	}
+	metrics->failing = result < 0;
+}
+
+static void end_write(void *context)
+{
+	struct metrics *metrics = context;
+	metrics->writing = false;
+}
+
+void metrics_start(struct daemon *daemon)
+{
+	if (daemon->exits_when_idle || daemon->config.metrics_interval_ns == 0)
+		return;
+	struct metrics *metrics = daemon->metrics = xcalloc(1, sizeof *metrics);
+	metrics->folder = xasprintf("%s/metrics", daemon->state_dir);
+	metrics->path = xasprintf("%s/profd.prom", metrics->folder);
+	metrics->draft_path = xasprintf("%s.partial", metrics->path);
+}
+
+static struct daemon_figures take_figures(const struct daemon *daemon)
+{
+	struct daemon_figures figures = {
+		.totals = daemon->totals,
+		.started_unix_s = daemon->timeline.origin.unix_ns / NS_PER_S,
+		.backlog_bytes = store_backlog(daemon->store),
+		.pending_exports = daemon->exports.count,
+	};
+	ARRAY_EACH (client, &daemon->clients)
+		figures.processes += (*client)->state == CLIENT_ATTACHED;
+	ARRAY_EACH (capture, &daemon->captures)
+		figures.captures += (*capture)->state != CAPTURE_DONE;
+	return figures;
+}
+
+void metrics_advance(struct daemon *daemon)
+{
+	struct metrics *metrics = daemon->metrics;
+	if (!metrics || metrics->writing || daemon->stopping)
+		return;
+	struct daemon_figures figures = take_figures(daemon);
+	if (!figures.processes && memcmp(&figures, &metrics->figures, sizeof figures) == 0)
+		return;
+	int64_t wait_ns = MIN(daemon->config.metrics_interval_ns,
+	                      figures.processes ? INT64_MAX - metrics->taken_ns : LAST_WRITE_NS);
+	if (metrics->taken_ns && !daemon_reached(daemon, metrics->taken_ns + wait_ns))
+		return;
+	metrics->taken_ns = daemon->now.ns;
+	metrics->figures = figures;
+	metrics->statistics = statistics_take(daemon, &(struct peer){.is_admin = true}, NULL);
+	metrics->writing = true;
+	store_errand(daemon->store, write_file, end_write, metrics);
+}
+
+void metrics_stop(struct daemon *daemon)
+{
+	struct metrics *metrics = daemon->metrics;
+	if (!metrics)
+		return;
+	unlink(metrics->path);
+	free(metrics->folder);
+	free(metrics->path);
+	free(metrics->draft_path);
+	free(metrics);
+	daemon->metrics = NULL;
+}

@@ -1,0 +1,259 @@
+#include "statistics.h"
+
+#include <math.h>
+
+#include "text.h"
+
+enum {
+	MAX_TIMER_NAME_BYTES = 128
+};
+
+/* No duration or rate that is made from 64-bit counts of nanoseconds and samples is larger. */
+#define MAX_VALUE 1e29
+
+static uint64_t load(const _Atomic uint64_t *field)
+{
+	return atomic_load_explicit(field, memory_order_relaxed); /* the step's count vouches for these */
+}
+
+/* Totals that no samples could have made count as empty. */
+static struct summary read_summary(const struct shm_totals *totals)
+{
+	struct summary sum = shm_totals_read(totals);
+	bool possible = sum.count <= INT64_MAX && sum.min >= 0 && sum.min <= sum.max && sum.max < MAX_VALUE &&
+	                isfinite(sum.mean) && isfinite(sum.deviation);
+	if (!possible)
+		return (struct summary){0};
+	sum.mean = MIN(MAX(sum.mean, sum.min), sum.max); /* a sample may be half added */
+	return sum;
+}
+
+static bool is_excused(const struct shm_statistics *shared, uint64_t number)
+{
+	return load(&shared->excused[number % SHM_RECENT_STEPS]) == number + 1;
+}
+
+/* In doubles, so that no value that a client writes can overflow. */
+static double ticks_ns(const struct client *client, uint64_t ticks)
+{
+	double ago = (double)(int64_t)(client_now(client) - ticks);
+	return (double)client->daemon->now.ns -
+	       ago * (client->cycles ? client->daemon->timeline.ns_per_cycle : 1);
+}
+
+static void read_recent(struct process_statistics *process, const struct shm_step *step)
+{
+	const struct client *client = process->client;
+	const struct shm_statistics *shared = &client->region->statistics;
+	size_t count = MIN(MAX(step->count - 1, 1), SHM_RECENT_STEPS - 1);
+	for (size_t i = 0; i < count; i++) {
+		const struct shm_recent_step *recent =
+			&shared->recent[(step->count - 1 - i) % SHM_RECENT_STEPS];
+		uint64_t duration_ns = load(&recent->duration_ns), loading_ns = load(&recent->loading_ns);
+		uint64_t exchange_ticks = load(&recent->exchange_ticks);
+		process->recent[i] = (struct recent_step){
+			.duration_ns = (double)duration_ns,
+			.loading_ns = (double)MIN(loading_ns, duration_ns),
+			.samples = (double)load(&recent->samples),
+			.exchange_ns = exchange_ticks ? ticks_ns(client, exchange_ticks) : NAN,
+		};
+	}
+	/* Steps that ended meanwhile have taken the places of the oldest. */
+	struct shm_step after;
+	uint64_t ended = SHM_LOAD(client->region->status.step, &after) % 2 ? 1 : after.count - step->count;
+	process->recent_count = MIN(count, SHM_RECENT_STEPS - 1 - MIN(ended, SHM_RECENT_STEPS - 2));
+}
+
+static void read_steps(struct process_statistics *process)
+{
+	const struct client *client = process->client;
+	const struct shm_statistics *shared = &client->region->statistics;
+	struct shm_step step;
+	if (SHM_LOAD(client->region->status.step, &step) % 2)
+		step = client->step;
+	process->steps = step.count;
+	process->current.number = step.number;
+	process->current.age_ns =
+		fmax((double)client->daemon->now.ns - ticks_ns(client, step.begin_ticks), 0);
+	if (step.count == 0)
+		return; /* reading a sparse file's empty pages would fill them */
+	process->current.excused = is_excused(shared, step.number);
+	process->current.at_exchange = load(&shared->exchange_ticks) != 0;
+	process->samples = load(&shared->samples);
+	read_recent(process, &step);
+	for (size_t i = 0; i < SHM_STEP_QUANTITIES; i++)
+		process->quantities[i] = read_summary(&shared->steps[i]);
+}
+
+static size_t whole_characters(const char *text, size_t bytes, size_t max_bytes)
+{
+	size_t at = 0;
+	for (size_t length; at < bytes; at += length) {
+		length = utf8_sequence(text + at, bytes - at, &(uint32_t){0});
+		length += !length;
+		if (at + length > max_bytes)
+			break;
+	}
+	return at;
+}
+
+static void read_timers(struct process_statistics *process)
+{
+	const struct client *client = process->client;
+	const struct shm_statistics *shared = &client->region->statistics;
+	for (size_t i = 0; i < SHM_TIMERS; i++) {
+		uint32_t handle = shared->timer_names[i];
+		if (handle == 0)
+			break;
+		struct summary ns = read_summary(&shared->timers[i]);
+		if (ns.count == 0 || handle > client->name_offsets.count)
+			continue; /* it is newer than the last drain */
+		msgpack_object_str name = client_name(client, handle);
+		size_t bytes = whole_characters(name.ptr, name.size, MAX_TIMER_NAME_BYTES);
+		*ARRAY_PUSH(&process->timers) =
+			(struct timer_statistics){xmemdup(name.ptr, bytes), bytes, ns};
+	}
+}
+
+#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
+
+static int compare_jobs(const struct process_statistics *a, const struct process_statistics *b)
+{
+	return a->uid != b->uid ? COMPARE(a->uid, b->uid) : strcmp(a->job, b->job);
+}
+
+static int compare_processes(const void *left, const void *right)
+{
+	const struct process_statistics *a = left, *b = right;
+	int order = compare_jobs(a, b);
+	return order                ? order
+	       : a->rank != b->rank ? COMPARE(a->rank, b->rank)
+	                            : COMPARE(a->attached_ns, b->attached_ns);
+}
+
+struct statistics statistics_take(const struct daemon *daemon, const struct peer *viewer, const char *job)
+{
+	struct statistics statistics = {0};
+	ARRAY_EACH (each, &daemon->clients) {
+		const struct client *client = *each;
+		if (client->state != CLIENT_ATTACHED || !peer_may_see(viewer, client->peer.uid) ||
+		    (job && strcmp(job, client->job) != 0))
+			continue;
+		struct process_statistics *process = ARRAY_PUSH(&statistics.processes);
+		*process = (struct process_statistics){
+			.client = client,
+			.uid = client->peer.uid,
+			.job = xstrdup(client->job),
+			.rank = client->rank,
+			.attached_ns = client->attached.ns,
+			.dropped = client->dropped,
+			.damaged = client->damaged,
+		};
+		read_steps(process);
+		read_timers(process);
+	}
+	struct process_statistics *all = statistics.processes.items;
+	size_t count = statistics.processes.count;
+	if (count)
+		qsort(all, count, sizeof *all, compare_processes);
+	for (size_t first = 0, end = 0; first < count; first = end) {
+		while (end < count && compare_jobs(&all[first], &all[end]) == 0)
+			end++;
+		stragglers_judge(all + first, end - first);
+	}
+	return statistics;
+}
+
+void statistics_done(struct statistics *statistics)
+{
+	ARRAY_EACH (process, &statistics->processes) {
+		ARRAY_EACH (timer, &process->timers)
+			free(timer->name);
+		free(process->timers.items);
+		free(process->job);
+	}
+	free(statistics->processes.items);
+	*statistics = (struct statistics){0};
+}
+
+static void pack_summary(struct buffer *out, const char *key, const struct summary *summary)
+{
+	if (summary->count == 0) {
+		pack_nil(out, key);
+		return;
+	}
+	size_t map = pack_map(out, key);
+	pack_int(out, "count", (int64_t)summary->count);
+	pack_double(out, "mean", summary->mean);
+	pack_double(out, "deviation", summary->deviation);
+	pack_double(out, "min", summary->min);
+	pack_double(out, "max", summary->max);
+	pack_double(out, "p50", summary->p50);
+	pack_double(out, "p99", summary->p99);
+	pack_close(out, map);
+}
+
+static void pack_whole(struct buffer *out, const char *key, double value)
+{
+	pack_int(out, key, value < 0x1p63 ? (int64_t)value : INT64_MAX);
+}
+
+static void pack_recent(const struct process_statistics *process, struct buffer *out)
+{
+	size_t list = pack_array(out, "recent");
+	for (size_t i = process->recent_count; i-- > 0;) {
+		size_t map = pack_map(out, NULL);
+		pack_whole(out, "step_ns", process->recent[i].duration_ns);
+		pack_whole(out, "loading_ns", process->recent[i].loading_ns);
+		pack_whole(out, "samples", process->recent[i].samples);
+		pack_close(out, map);
+	}
+	pack_close(out, list);
+}
+
+static void pack_verdicts(const struct process_statistics *process, struct buffer *out)
+{
+	pack_bool(out, "stalled", process->stalled);
+	pack_bool(out, "straggler", process->cause != STRAGGLER_NONE);
+	pack_text(out, "straggler_cause", straggler_cause_names[process->cause]);
+	pack_whole(out, "straggler_excess_ns", process->excess_ns);
+}
+
+static void pack_process(const struct process_statistics *process, struct buffer *out)
+{
+	static const char *const keys[SHM_STEP_QUANTITIES] = {
+		[SHM_STEP_NS] = "step_ns",
+		[SHM_LOADING_NS] = "loading_ns",
+		[SHM_LOADING_SHARE] = "loading_share",
+		[SHM_SAMPLES_PER_S] = "samples_per_s",
+	};
+	client_pack_identity(process->client, out);
+	pack_int(out, "step", (int64_t)process->current.number);
+	pack_int(out, "steps", (int64_t)process->steps);
+	pack_int(out, "samples", (int64_t)process->samples);
+	pack_whole(out, "step_age_ns", process->current.age_ns);
+	pack_bool(out, "at_exchange", process->current.at_exchange);
+	pack_verdicts(process, out);
+	for (size_t i = 0; i < SHM_STEP_QUANTITIES; i++)
+		pack_summary(out, keys[i], &process->quantities[i]);
+	size_t timers = pack_array(out, "timers");
+	ARRAY_EACH (timer, &process->timers) {
+		size_t map = pack_map(out, NULL);
+		pack_bytes(out, "name", timer->name, timer->name_bytes);
+		pack_summary(out, "ns", &timer->ns);
+		pack_close(out, map);
+	}
+	pack_close(out, timers);
+	pack_recent(process, out);
+}
+
+void statistics_pack(const struct statistics *statistics, struct buffer *out)
+{
+	size_t list = pack_array(out, "processes");
+	ARRAY_EACH (process, &statistics->processes) {
+		size_t map = pack_map(out, NULL);
+		pack_process(process, out);
+		pack_close(out, map);
+	}
+	pack_close(out, list);
+}

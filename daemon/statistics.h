@@ -1,0 +1,66 @@
+/* A checked copy of the step and timer statistics that clients keep in their regions. Nothing reads those
+ * until someone asks, so they cost the daemon nothing a step. */
+#pragma once
+
+#include "client.h"
+
+struct recent_step {
+	double duration_ns, loading_ns, samples;
+	double exchange_ns; /* on the daemon's clock; NAN if the step had no mark */
+};
+
+struct timer_statistics {
+	char *name;
+	size_t name_bytes;
+	struct summary ns;
+};
+
+enum straggler_cause {
+	STRAGGLER_NONE,
+	STRAGGLER_LOADING, /* it waits longer for its data */
+	STRAGGLER_LATE,    /* it reaches the gradient exchange later */
+	STRAGGLER_STEP,    /* its steps take longer, as they can where ranks do not wait for each other */
+	STRAGGLER_CAUSES,
+};
+
+extern const char *const straggler_cause_names[STRAGGLER_CAUSES];
+
+struct process_statistics {
+	const struct client *client; /* valid only until the event loop goes on */
+	uid_t uid;
+	char *job;
+	int64_t rank, attached_ns;
+	uint64_t steps, samples, dropped, damaged;
+	struct summary quantities[SHM_STEP_QUANTITIES];
+	ARRAY(struct timer_statistics) timers;
+	struct recent_step
+		recent[SHM_RECENT_STEPS]; /* newest first; the start-up is one only while it is alone */
+	size_t recent_count;
+
+	struct {
+		uint64_t number;
+		double age_ns;
+		bool excused, at_exchange;
+	} current;
+
+	/* The verdicts. */
+	bool stalled;
+	enum straggler_cause cause;
+	double excess_ns; /* a step, over the job's median rank */
+};
+
+struct statistics {
+	ARRAY(struct process_statistics) processes; /* by uid, job, rank and age */
+};
+
+/* Of the processes that `viewer` may see: those of one job id, or all if `job` is NULL. */
+struct statistics statistics_take(const struct daemon *daemon, const struct peer *viewer, const char *job);
+void statistics_done(struct statistics *statistics);
+
+/* Writes the map entry "processes". docs/monitoring.md lists its fields. */
+void statistics_pack(const struct statistics *statistics, struct buffer *out);
+
+/* ---- stragglers.c ---- */
+
+/* Gives the processes of one job their verdicts. */
+void stragglers_judge(struct process_statistics *processes, size_t count);

@@ -1,0 +1,139 @@
+/* Which ranks of a job hold the others up, and which have stopped.
+ *
+ * Ranks that exchange gradients all have the step time of the slowest, so that tells nothing. What differs is
+ * how long each waits for its data, and when each arrives at the exchange. Arrivals are compared, and not the
+ * time spent there, because a rank that drives a GPU does its waiting somewhere else. */
+#include <math.h>
+
+#include "statistics.h"
+
+enum {
+	MIN_STEPS = 10,
+	MAX_STEPS = 32,
+	STALL_FACTOR = 5,
+};
+
+#define MIN_EXCESS_SHARE 0.15 /* of a step */
+#define MIN_STALL_NS (3.0 * NS_PER_S)
+#define MIN_EXCUSED_STALL_NS (600.0 * NS_PER_S)
+
+/* Less is within the scheduler's noise. Ranks that share a core take turns, which shifts arrivals most. */
+static const double min_excess_ns[STRAGGLER_CAUSES] = {
+	[STRAGGLER_LOADING] = 2.0 * NS_PER_MS,
+	[STRAGGLER_LATE] = 5.0 * NS_PER_MS,
+	[STRAGGLER_STEP] = 1.0 * NS_PER_MS,
+};
+
+const char *const straggler_cause_names[STRAGGLER_CAUSES] = {
+	[STRAGGLER_LOADING] = "loading",
+	[STRAGGLER_LATE] = "late",
+	[STRAGGLER_STEP] = "step",
+};
+
+static int compare_doubles(const void *left, const void *right)
+{
+	double a = *(const double *)left, b = *(const double *)right;
+	return (a > b) - (a < b);
+}
+
+/* The lower of two middle values, so that one of two ranks can stand out. Sorts them. */
+static double median(double *values, size_t count)
+{
+	qsort(values, count, sizeof *values, compare_doubles);
+	return values[(count - 1) / 2];
+}
+
+/* Without the eighth at each end: a hiccup does not count, but a delay at every fourth step does. */
+static double trimmed_mean(double *values, size_t count)
+{
+	qsort(values, count, sizeof *values, compare_doubles);
+	size_t cut = count / 8, kept = count - 2 * cut;
+	double sum = 0;
+	for (size_t i = 0; i < kept; i++)
+		sum += values[cut + i];
+	return sum / (double)kept;
+}
+
+static double usual_step_ns(const struct process_statistics *process)
+{
+	double durations[SHM_RECENT_STEPS];
+	for (size_t i = 0; i < process->recent_count; i++)
+		durations[i] = process->recent[i].duration_ns;
+	return median(durations, process->recent_count);
+}
+
+/* How long after `reference` it reached the exchange, in its `index`th latest step. NAN if either did not
+ * say, or if they were more than a step apart, as ranks that wait for each other never are. */
+static double lateness_ns(const struct process_statistics *process, size_t index,
+                          const struct process_statistics *reference)
+{
+	uint64_t same = reference->current.number - process->current.number + index;
+	if (same >= reference->recent_count)
+		return NAN;
+	const struct recent_step *own = &process->recent[index], *other = &reference->recent[same];
+	double ns = own->exchange_ns - other->exchange_ns;
+	return fabs(ns) <= fmax(own->duration_ns, other->duration_ns) ? ns : NAN;
+}
+
+/* The figure by which ranks are compared for a cause; NAN if there is too little to go by. */
+static double measure(const struct process_statistics *process, enum straggler_cause cause,
+                      const struct process_statistics *reference)
+{
+	double values[MAX_STEPS];
+	size_t count = 0;
+	for (size_t i = 0; process->rank >= 0 && i < MIN(process->recent_count, MAX_STEPS); i++) {
+		values[count] = cause == STRAGGLER_LOADING ? process->recent[i].loading_ns
+		                : cause == STRAGGLER_LATE  ? lateness_ns(process, i, reference)
+		                                           : process->recent[i].duration_ns;
+		count += !isnan(values[count]);
+	}
+	return count >= MIN_STEPS ? trimmed_mean(values, count) : NAN;
+}
+
+/* A rank keeps the first cause found, unless a later one explains far more. */
+static void find_stragglers(struct process_statistics *processes, size_t count, enum straggler_cause cause,
+                            const struct process_statistics *reference)
+{
+	AUTO_FREE double *figures = xcalloc(count, sizeof *figures), *known = xcalloc(count, sizeof *known);
+	size_t known_count = 0;
+	for (size_t i = 0; i < count; i++)
+		if (!isnan(figures[i] = measure(&processes[i], cause, reference)))
+			known[known_count++] = figures[i];
+	if (known_count < 2)
+		return;
+	double usual = median(known, known_count);
+	for (size_t i = 0; i < count; i++) {
+		struct process_statistics *process = &processes[i];
+		double excess_ns = figures[i] - usual;
+		if (excess_ns > fmax(min_excess_ns[cause], 2 * process->excess_ns) &&
+		    excess_ns > MIN_EXCESS_SHARE * usual_step_ns(process)) {
+			process->cause = cause;
+			process->excess_ns = excess_ns;
+		}
+	}
+}
+
+/* One rank's evaluation or checkpoint holds up the others too. */
+static void find_stalled(struct process_statistics *processes, size_t count)
+{
+	bool excused = false;
+	for (size_t i = 0; i < count; i++)
+		excused |= processes[i].current.excused;
+	for (size_t i = 0; i < count; i++) {
+		struct process_statistics *process = &processes[i];
+		process->stalled =
+			process->recent_count &&
+			process->current.age_ns > fmax(excused ? MIN_EXCUSED_STALL_NS : MIN_STALL_NS,
+		                                       STALL_FACTOR * usual_step_ns(process));
+	}
+}
+
+void stragglers_judge(struct process_statistics *processes, size_t count)
+{
+	find_stalled(processes, count);
+	const struct process_statistics *reference = processes;
+	while (reference + 1 < processes + count && isnan(measure(reference, STRAGGLER_LATE, reference)))
+		reference++;
+	for (int cause = STRAGGLER_NONE + 1; cause < STRAGGLER_CAUSES; cause++)
+		find_stragglers(processes, count, cause, reference);
+}

@@ -1,0 +1,254 @@
+#include "top_view.h"
+
+#include <inttypes.h>
+
+#include "show.h"
+#include "units.h"
+
+enum {
+	OTHER_COLUMNS_WIDTH = 72,
+	MIN_SPARKS = 8,
+	MAX_SPARKS = 48,
+	STEPS_OF_NOW = 10,
+};
+
+/* The processes of one job that have something to show. */
+struct job_rows {
+	ARRAY(const msgpack_object *) processes;
+};
+
+static bool has_figures(const msgpack_object *process)
+{
+	return object_int(process, "steps", 0) || object_array(process, "timers").size;
+}
+
+static struct short_text format_share(double share)
+{
+	struct short_text out;
+	snprintf(out.text, sizeof out.text, "%.0f%%", 100 * share);
+	return out;
+}
+
+static struct short_text format_rate(double rate)
+{
+	struct short_text out;
+	snprintf(out.text, sizeof out.text, "%.3g", rate);
+	return rate >= 100 && rate < 1e15 ? format_count((int64_t)(rate + 0.5)) : out;
+}
+
+static msgpack_object_array last_steps(const msgpack_object *process, size_t most)
+{
+	msgpack_object_array steps = object_array(process, "recent");
+	return steps.size > most ? (msgpack_object_array){most, steps.ptr + steps.size - most} : steps;
+}
+
+static double sum_of(msgpack_object_array steps, const char *key)
+{
+	double sum = 0;
+	for (uint32_t i = 0; i < steps.size; i++)
+		sum += (double)object_int(&steps.ptr[i], key, 0);
+	return sum;
+}
+
+/* Bars rise from zero, on one scale for the whole job, so steady steps look flat and ranks can be compared.
+ */
+static void add_sparkline(struct table *table, msgpack_object_array steps, int64_t longest_ns)
+{
+	static const char *const bars[] = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
+	AUTO_BUFFER struct buffer line = {0};
+	for (uint32_t i = 0; i < steps.size; i++) {
+		double share = (double)object_int(&steps.ptr[i], "step_ns", 0) / (double)longest_ns;
+		buffer_add_text(&line, bars[(size_t)(MAX(share, 0) * 7 + 0.5)]);
+	}
+	table_cell(table, "%s", buffer_text(&line));
+}
+
+static void add_row(struct table *table, const msgpack_object *process)
+{
+	msgpack_object_array now = last_steps(process, STEPS_OF_NOW);
+	double ns = MAX(sum_of(now, "step_ns"), 1), samples = sum_of(now, "samples");
+	double p99 = object_double(object_get(process, "step_ns"), "p99", -1);
+	show_cell(table, process, "rank");
+	show_cell(table, process, "pid");
+	show_cell(table, process, "step");
+	table_cell(table, "%s", format_duration(ns / MAX(now.size, 1)).text);
+	table_cell(table, "%s", p99 < 0 ? "-" : format_duration(p99).text);
+	table_cell(table, "%s", format_share(sum_of(now, "loading_ns") / ns).text);
+	table_cell(table, "%s", samples > 0 ? format_rate(samples * NS_PER_S / ns).text : "-");
+	table_cell(table, "%s",
+	           object_bool(process, "stalled")     ? "STALLED"
+	           : object_bool(process, "straggler") ? "STRAGGLER"
+	                                               : "ok");
+}
+
+static void print_ranks(const struct top_view *view, const struct job_rows *job, FILE *out)
+{
+	size_t sparks =
+		MIN(MAX(view->columns, OTHER_COLUMNS_WIDTH + MIN_SPARKS) - OTHER_COLUMNS_WIDTH, MAX_SPARKS);
+	int64_t longest_ns = 0;
+	ARRAY_EACH (process, &job->processes) {
+		msgpack_object_array steps = last_steps(*process, sparks);
+		for (uint32_t i = 0; i < steps.size; i++)
+			longest_ns = MAX(longest_ns, MAX(object_int(&steps.ptr[i], "step_ns", 0), 1));
+	}
+	if (longest_ns == 0)
+		return;
+	struct table table = {.layout = "rrrrrrrll"};
+	table_header(&table, "RANK\tPID\tSTEP\tTIME\tP99\tLOAD\tSAMPLES/S\tSTATE\tRECENT");
+	ARRAY_EACH (process, &job->processes) {
+		if (!object_int(*process, "steps", 0))
+			continue;
+		add_row(&table, *process);
+		add_sparkline(&table, last_steps(*process, sparks), longest_ns);
+	}
+	table_print(&table, out);
+}
+
+static void add_summary(struct table *table, const msgpack_object *process, const msgpack_object *summary,
+                        struct short_text (*format)(double), msgpack_object_str name)
+{
+	static const char *const keys[] = {"mean", "deviation", "min", "p50", "p99", "max"};
+	if (!object_int(summary, "count", 0))
+		return;
+	if (table->cells.count == 0)
+		table_header(table, "RANK\tCOUNT\tMEAN\tDEV\tMIN\tP50\tP99\tMAX\tOF");
+	if (object_int(process, "rank", -1) >= 0)
+		show_cell(table, process, "rank");
+	else
+		table_cell(table, "pid %" PRId64, object_int(process, "pid", 0));
+	show_count_cell(table, summary, "count");
+	for (size_t i = 0; i < COUNT_OF(keys); i++)
+		table_cell(table, "%s", format(object_double(summary, keys[i], 0)).text);
+	table_cell(table, "%.*s", (int)name.size, name.ptr);
+}
+
+static void print_summaries(const struct top_view *view, const struct job_rows *job, FILE *out)
+{
+	static const struct {
+		const char *key, *title;
+		struct short_text (*format)(double);
+	} quantities[] = {
+		{"step_ns", "(step)", format_duration},
+		{"loading_ns", "(loading)", format_duration},
+		{"loading_share", "(load share)", format_share},
+		{"samples_per_s", "(samples/s)", format_rate},
+	};
+	struct table table = {.layout = "rrrrrrrrl"};
+	ARRAY_EACH (process, &job->processes) {
+		for (size_t i = 0; view->details && i < COUNT_OF(quantities); i++)
+			add_summary(&table, *process, object_get(*process, quantities[i].key),
+			            quantities[i].format,
+			            (msgpack_object_str){strlen(quantities[i].title), quantities[i].title});
+		msgpack_object_array timers = object_array(*process, "timers");
+		for (uint32_t i = 0; i < timers.size; i++)
+			add_summary(&table, *process, object_get(&timers.ptr[i], "ns"), format_duration,
+			            object_text(&timers.ptr[i], "name"));
+	}
+	if (table.cells.count)
+		fputc('\n', out);
+	table_print(&table, out);
+}
+
+static void begin_verdict(const struct top_view *view, const msgpack_object *process, FILE *out)
+{
+	int64_t rank = object_int(process, "rank", -1);
+	fprintf(out, "%s! %s %" PRId64 " ", view->colour ? "\033[1;31m" : "", rank >= 0 ? "Rank" : "Pid",
+	        rank >= 0 ? rank : object_int(process, "pid", 0));
+}
+
+static void end_verdict(const struct top_view *view, FILE *out)
+{
+	fprintf(out, ".%s\n", view->colour ? "\033[m" : "");
+}
+
+static void print_straggler(const struct top_view *view, const msgpack_object *process, FILE *out)
+{
+	struct short_text excess = format_duration((double)object_int(process, "straggler_excess_ns", 0));
+	begin_verdict(view, process, out);
+	if (object_text_is(process, "straggler_cause", "loading"))
+		fprintf(out, "waits %s a step longer for its data than the others", excess.text);
+	else if (object_text_is(process, "straggler_cause", "late"))
+		fprintf(out, "reaches the gradient exchange %s after the others", excess.text);
+	else
+		fprintf(out, "takes %s a step longer than the others", excess.text);
+	end_verdict(view, out);
+}
+
+/* When one rank stops, all do. Those that wait for it at the exchange need no line of their own. */
+static void print_verdicts(const struct top_view *view, const struct job_rows *job, FILE *out)
+{
+	size_t waiting = 0, absent = 0;
+	ARRAY_EACH (process, &job->processes)
+		if (object_bool(*process, "stalled"))
+			++*(object_bool(*process, "at_exchange") ? &waiting : &absent);
+	ARRAY_EACH (process, &job->processes) {
+		if (object_bool(*process, "straggler"))
+			print_straggler(view, *process, out);
+		if (!object_bool(*process, "stalled") || (absent && object_bool(*process, "at_exchange")))
+			continue;
+		begin_verdict(view, *process, out);
+		fprintf(out, "has been in step %" PRId64 " for %s%s", object_int(*process, "step", 0),
+		        format_duration((double)object_int(*process, "step_age_ns", 0)).text,
+		        waiting && absent ? ", and others wait at the exchange" : "");
+		end_verdict(view, out);
+	}
+}
+
+static void print_job(const struct top_view *view, const struct job_rows *job, FILE *out)
+{
+	const msgpack_object *first = job->processes.items[0];
+	AUTO_FREE char *name = object_strdup(first, "job"), *command = object_strdup(first, "command");
+	struct table heading = {.layout = "l"};
+	table_cell(&heading, "Job %s, uid %" PRId64 ": %s", name, object_int(first, "uid", 0),
+	           command ? command : "");
+	fputc('\n', out);
+	table_print(&heading, out);
+	print_verdicts(view, job, out);
+	print_ranks(view, job, out);
+	print_summaries(view, job, out);
+}
+
+static bool same_job(const msgpack_object *a, const msgpack_object *b)
+{
+	AUTO_FREE char *job = object_strdup(a, "job");
+	return job && object_text_is(b, "job", job) && object_int(a, "uid", 0) == object_int(b, "uid", 0);
+}
+
+static void print_totals(const msgpack_object *sample, FILE *out)
+{
+	msgpack_object_array processes = object_array(sample, "processes");
+	size_t stepping = 0, stragglers = 0, stalled = 0;
+	for (uint32_t i = 0; i < processes.size; i++) {
+		stepping += object_int(&processes.ptr[i], "steps", 0) != 0;
+		stragglers += object_bool(&processes.ptr[i], "straggler");
+		stalled += object_bool(&processes.ptr[i], "stalled");
+	}
+	AUTO_FREE char *counts = xasprintf("%u attached, %zu with steps, %zu straggling, %zu stalled, on ",
+	                                   processes.size, stepping, stragglers, stalled);
+	show_text(out, counts, object_text(sample, "host"));
+}
+
+void top_view_print(const struct top_view *view, const msgpack_object *sample, FILE *out)
+{
+	msgpack_object_array processes = object_array(sample, "processes");
+	print_totals(sample, out);
+	struct job_rows job = {0};
+	for (uint32_t i = 0; i < processes.size; i++) {
+		const msgpack_object *process = &processes.ptr[i];
+		if (has_figures(process))
+			*ARRAY_PUSH(&job.processes) = process;
+		if (job.processes.count && (i + 1 == processes.size || !same_job(process, process + 1))) {
+			print_job(view, &job, out);
+			job.processes.count = 0;
+		}
+	}
+	if (processes.size == 0 && view->job)
+		fputs("\nNo process of that job is attached. 'profctl ps' lists the jobs.\n", out);
+	else if (processes.size == 0)
+		fputs("\nNo process is attached. Start a job with 'profctl run -- COMMAND'.\n", out);
+	else if (!job.processes.items)
+		fputs("\nNo step has ended yet. A PyTorch optimizer ends steps by itself; other programs\n"
+		      "call profd.step() or profd_step().\n",
+		      out);
+	free(job.processes.items);
+}
