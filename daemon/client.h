@@ -21,6 +21,7 @@ struct client_ring {
 	struct ring_cursor cursor;
 	struct lane lane;
 	bool retired;
+	bool from_device; /* its thread has submitted device records */
 	uint64_t lost_seen[SHM_LOSSES];
 };
 

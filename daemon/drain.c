@@ -13,8 +13,15 @@ enum {
 /* Beyond this the rings are left to fill, and the clients count what they drop. */
 #define MAX_BACKLOG_BYTES (32u << 20)
 
-static void count_losses(struct client *client, const struct lane *lane, const _Atomic uint64_t *shared,
-                         uint64_t *seen)
+/* Device records come late, so a tap that has closed can still lose them. */
+static bool feels_loss(const struct tap *tap, int cause, bool from_device)
+{
+	from_device |= cause == SHM_LOSS_DEVICE_DROPPED || cause == SHM_LOSS_DEVICE_UNTIMED;
+	return !tap->caught_up || (from_device && tap->sources & SOURCE_GPU);
+}
+
+static void count_losses(struct client *client, const struct lane *lane, bool from_device,
+                         const _Atomic uint64_t *shared, uint64_t *seen)
 {
 	for (int cause = 0; cause < SHM_LOSSES; cause++) {
 		uint64_t total =
@@ -27,7 +34,7 @@ static void count_losses(struct client *client, const struct lane *lane, const _
 		*(damage ? &client->damaged : &client->dropped) += fresh;
 		*(damage ? &client->daemon->totals.damaged : &client->daemon->totals.dropped) += fresh;
 		ARRAY_EACH (tap, &client->taps)
-			if (!(*tap)->caught_up)
+			if (feels_loss(*tap, cause, from_device))
 				tap_lose(*tap, lane, cause, fresh);
 	}
 }
@@ -130,11 +137,12 @@ static bool end_is_early(const struct client *client, const struct shm_record *e
 	       ring_published(cursor->shared) - cursor->position;
 }
 
-static bool check_payload(struct client *client, const struct shm_record *record)
+static bool check_payload(struct client *client, uint32_t ring, const struct shm_record *record)
 {
 	struct shm_parts parts;
 	if (record->type == SHM_END || !shm_record_parts(record, &parts))
 		return false;
+	client->rings.items[ring].from_device |= record->type == SHM_CALL || record->type == SHM_ACTIVITY;
 	if (record->type == SHM_BEGIN && record->kind == TRACE_KIND_COMMUNICATION)
 		vitals_see_collective(&client->vitals, record, &parts);
 	if (record->type == SHM_STEP && parts.sizes.field_count >= SHM_STEP_FIELDS) {
@@ -162,7 +170,7 @@ static const struct shm_record *check(struct client *client, const struct batch 
 			continue;
 		}
 		if (!record->type || record->source_bit >= SOURCE_BITS ||
-		    (record->payload_cells && !check_payload(client, record))) {
+		    (record->payload_cells && !check_payload(client, batch->ring, record))) {
 			client_reject(client, "a ring holds a garbled record");
 			break;
 		}
@@ -219,14 +227,15 @@ static void drain(struct client *client)
 		}
 	}
 	ARRAY_EACH (ring, &client->rings) {
-		count_losses(client, &ring->lane, ring->cursor.shared->lost, ring->lost_seen);
+		count_losses(client, &ring->lane, ring->from_device, ring->cursor.shared->lost,
+		             ring->lost_seen);
 		if (ring->retired && ring->cursor.position == ring->cursor.limit) {
 			ring->lane.id = 0;
-			ring->retired = false;
+			ring->retired = ring->from_device = false;
 			ring_free(ring->cursor.shared);
 		}
 	}
-	count_losses(client, &(struct lane){0}, client->region->status.lost, client->lost_seen);
+	count_losses(client, &(struct lane){0}, false, client->region->status.lost, client->lost_seen);
 	open_spans_forget_before(&client->open, client->generation_ticks);
 	ARRAY_EACH (tap, &client->taps)
 		(*tap)->caught_up = (*tap)->until <= client_now(client);
