@@ -13,6 +13,7 @@
 
 #include "cli.h"
 #include "files.h"
+#include "link.h"
 #include "shm_clock.h"
 #include "shm_socket.h"
 
@@ -28,14 +29,15 @@ struct diagnosis diagnosis(enum health health, const char *remedy, const char *f
 
 static struct diagnosis check_daemon(void)
 {
-	AUTO_CLOSE int fd = shm_connect(shm_chosen_dir(), SHM_CONTROL_SOCKET, SOCK_STREAM);
-	struct ucred peer;
-	if (fd >= 0 && getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) == 0)
+	struct error err;
+	AUTO_CLOSE int fd = link_open(&err);
+	struct ucred peer = {0};
+	if (fd >= 0) {
+		getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
 		return diagnosis(HEALTH_OK, NULL, "running as pid %d, uid %u", peer.pid, peer.uid);
-	if (fd != -ENOENT && fd != -ECONNREFUSED)
-		return diagnosis(HEALTH_FAILED,
-		                 "set PROFD_RUNTIME_DIR to a folder of your own, with a short path",
-		                 "cannot connect: %s", strerror(-fd));
+	}
+	if (fd != -ENOENT)
+		return diagnosis(HEALTH_FAILED, NULL, "%s", err.text);
 	AUTO_FREE char *program = installed_file("profd");
 	if (!program)
 		return diagnosis(HEALTH_FAILED, "reinstall profd",
@@ -164,7 +166,7 @@ static int run(const struct invocation *call)
 
 const struct verb doctor_verb = {
 	.name = "doctor",
-	.summary = "check this machine's set-up, and give remedies",
+	.summary = "Check this machine's set-up, and give remedies",
 	.details =
 		"A warning means that some kind of event cannot be recorded. A failure means that nothing can be,\n"
 		"and makes the exit status 1.",

@@ -1,9 +1,12 @@
 #include "launches.h"
 
+#include <string.h>
+
 #define LAP (UINT64_C(1) << 32)
 
 void launches_restart(struct launches *launches)
 {
+	memset(launches->slots, 0, sizeof launches->slots);
 	launches->restarted = true;
 }
 

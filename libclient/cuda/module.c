@@ -16,8 +16,7 @@
 #define DRIVER_POLL_NS (100 * MS)
 #define SESSION_POLL_NS (200 * MS)
 #define START_WAIT_NS (8000 * MS)
-#define FLUSH_WAIT_NS (950 * MS)
-#define EXIT_WAIT_NS (2000 * MS)
+#define FLUSH_WAIT_NS (2000 * MS) /* a flush bounds itself, unless CUPTI hangs */
 
 /* What is asked of the thread. */
 struct orders {
@@ -107,7 +106,7 @@ static void on_process_exit(void)
 {
 	lock();
 	control.orders.exiting = true;
-	bool served = send_orders(EXIT_WAIT_NS);
+	bool served = send_orders(FLUSH_WAIT_NS);
 	unlock();
 	if (!served)
 		note_stuck();

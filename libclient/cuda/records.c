@@ -52,7 +52,6 @@ void records_stop(void)
 {
 	pthread_mutex_lock(&lock);
 	started = false;
-	launches_pending(&launches, INT64_MAX, true);
 	pthread_mutex_unlock(&lock);
 }
 
@@ -73,7 +72,8 @@ bool records_pending(int64_t until_ns, bool give_up)
 {
 	int64_t wanted_ns = wanted_until();
 	pthread_mutex_lock(&lock);
-	bool pending = launches_pending(&launches, until_ns < wanted_ns ? until_ns : wanted_ns, give_up);
+	bool pending =
+		started && launches_pending(&launches, until_ns < wanted_ns ? until_ns : wanted_ns, give_up);
 	pthread_mutex_unlock(&lock);
 	return pending;
 }

@@ -47,6 +47,7 @@ static const struct {
 static CUpti_SubscriberHandle subscriber;
 static CUpti_ActivityThreadIdType former_id_type;
 static size_t kinds_tried;
+static bool disturbed;         /* by another profiler */
 static uint64_t given_up_mark; /* buffers up to it that are still lent may never come back */
 
 /* Shared with callbacks, and changed too rarely for any order weaker than the default. */
@@ -197,6 +198,7 @@ bool session_start(void)
 	stream_capture_reset();
 	records_start();
 	kinds_tried = 0;
+	disturbed = false;
 	given_up_mark = buffers_mark();
 	if (CUPTI_TRY(&problem, SetThreadIdType, CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM) &&
 	    CUPTI_TRY(&problem, ActivityRegisterCallbacks, buffer_requested, buffer_completed) &&
@@ -212,7 +214,9 @@ bool session_start(void)
 void session_poll(void)
 {
 	records_watch_clock();
-	flush_buffers(0);
+	/* A synchronising call would ruin a graph capture, and CUPTI does not promise to make none. */
+	if (!stream_capture_covers(read_clock(CLOCK_MONOTONIC)))
+		flush_buffers(0);
 	count_drops();
 }
 
@@ -223,7 +227,8 @@ void session_flush(void)
 	uint64_t probes = records_probes();
 	bool probed = attached() && driver_probe() == DRIVER_READY;
 	drain(FLUSH_WAIT_NS);
-	if (probed && records_probes() == probes)
+	disturbed |= probed && records_probes() == probes;
+	if (disturbed)
 		note_problem("CUPTI stopped delivering records, as it does when another profiler such as "
 		             "torch.profiler takes it over; do not overlap one with a GPU capture");
 }
@@ -254,6 +259,11 @@ static void finalize(bool (*keep_waiting)(void))
 void session_stop(bool (*keep_waiting)(void))
 {
 	stop_tracing();
+	/* If the other profiler finalised CUPTI, our handle is stale; only then is there a new one to be had.
+	 */
+	CUpti_SubscriberHandle renewed;
+	if (attached() && disturbed && cupti.Subscribe(&renewed, on_callback, NULL) == CUPTI_SUCCESS)
+		subscriber = renewed;
 	if (attached() && finalize_wanted())
 		finalize(keep_waiting);
 	if (attached())
