@@ -6,6 +6,7 @@
 #   make lint          clang-format, clang-tidy, ruff and mypy; `make format` fixes the layout
 #   make bench         every benchmark, one after another
 #   make fuzz          every fuzzer, for FUZZ_SECONDS each
+#   make gpu-bundle    build/gpu-bundle, whose check.py tests profd on a machine with a GPU
 #   make clean
 # SETUP=no installs nothing, WERROR=ON makes warnings errors, FILES limits lint and format to some paths, and
 # CMAKE_ARGS and PYTEST_ARGS are passed on.
@@ -28,7 +29,7 @@ FIXED_ADDRESSES = $(shell setarch -R true 2>/dev/null && echo setarch -R)
 ctest = $(FIXED_ADDRESSES) ctest --test-dir $(1) -j $(JOBS) --output-on-failure --no-tests=error
 
 .NOTPARALLEL:
-.PHONY: all demo test test-unit test-e2e test-interop test-build sanitized lint format bench fuzz clean
+.PHONY: all demo test test-unit test-e2e test-interop test-build sanitized lint format bench fuzz gpu-bundle clean
 
 all:
 	$(call setup,build)
@@ -89,6 +90,9 @@ fuzz:
 			-print_final_stats=1 -artifact_prefix=build/fuzz/ build/fuzz/corpus/$$name \
 			$$(find tests/fuzz/seeds -maxdepth 1 -name $$name) || exit; \
 	done
+
+gpu-bundle: test-build
+	$(IN_VENV) python tests/gpu/make_bundle.py build build/gpu-bundle
 
 clean:
 	rm -rf build
