@@ -35,7 +35,7 @@ def forwarding_ns(options, name_bytes, names, **env):
                 options.build / "rigs/cuda_job",
             )
             done = node.ctl(*command, input=script, env=env)
-        assert "dropped" not in done.stderr, done.stderr
+        assert " 0 dropped" in done.stderr, done.stderr
         records, ns = map(int, re.search(r"forwarded (\d+) records in (\d+) ns", done.stdout).groups())
         runs.append(ns / records)
     return min(runs)

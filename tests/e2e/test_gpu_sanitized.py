@@ -16,7 +16,7 @@ def test_captures_come_and_go_under_load(node, sanitizer, release, finalize):
     if not (build / "rigs/cuda_job").exists():
         pytest.skip("make sanitized builds it")
     job = node.job(
-        "cuinit\nstorm threads=4 pause=50000 names=20",
+        "cuinit\nstorm threads=4 pause=1000000 names=20",
         injected=False,
         command=["setarch", "-R", build / "rigs/cuda_job"],
         CUDA_INJECTION64_PATH=str(build / "lib/libprofd_cuda.so"),

@@ -187,6 +187,8 @@ static void do_load(void)
 
 static void do_cuinit(void)
 {
+	if (driver)
+		return;
 	void *library = dlopen(FAKE_DRIVER_PATH, RTLD_NOW);
 	REQUIRE(library, dlerror());
 	driver = dlsym(library, "fake_driver");

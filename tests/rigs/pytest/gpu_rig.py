@@ -57,4 +57,5 @@ def launch(name, work="", call=""):
 
 
 def assert_whole(trace):
-    assert (trace.notes(), trace.losses(), trace.unfinished()) == ([], {}, [])
+    flaws = trace.notes(), trace.losses(), trace.unfinished()[:3]
+    assert not any(flaws), flaws

@@ -11,7 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[3]
+ROOT = (Path(__file__).parent / "../../..").resolve()  # also valid in the GPU bundle, at any depth
 BUILD = ROOT / "build"
 PROFD = BUILD / "bin" / "profd"
 PROFCTL = BUILD / "bin" / "profctl"
