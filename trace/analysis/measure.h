@@ -60,6 +60,7 @@ struct measure {
 	/* Where the walk in launch order is. */
 	struct analysis_step *step; /* of the current event; may be `outside` */
 	size_t steps_seen;
+	const struct trace_event *backward; /* the newest such span that has not been left */
 	int64_t covered_until_ns[STEP_VALUES];
 	uint64_t pageable_call_id, launch_call_id;
 	double allocated_bytes[PLACE_COUNT];

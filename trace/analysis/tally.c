@@ -62,6 +62,8 @@ static void enter_phase(struct measure *measure, const struct trace_event *span,
 		return;
 	frame->phase = phase;
 	frame->opens_phase = true;
+	if (span->kind == TRACE_KIND_BACKWARD)
+		measure->backward = span;
 	if (!frame->selected)
 		return;
 	double added = cover(measure, STEP_HOST_PHASE + phase, span);
@@ -96,6 +98,8 @@ void tally_leave(struct measure *measure, const struct trace_event *event, const
 {
 	if (!frame->opens_phase)
 		return;
+	if (event == measure->backward)
+		measure->backward = NULL;
 	if (frame->phase_slot != NO_SLOT) {
 		measure->frames.items[frame->phase_slot].ceded_host_ns += event_ns(event);
 		measure->frames.items[frame->phase_slot].ceded_device_ns += frame->sample.total.device_ns;
@@ -117,6 +121,14 @@ static double call_ns_once(const struct trace_event *call, uint64_t *last_id)
 	return event_ns(call);
 }
 
+/* With a GPU, PyTorch's backward pass launches from another thread while its caller waits. */
+static void credit_backward(struct measure *measure, const struct trace_event *work)
+{
+	const struct trace_event *backward = measure->backward, *call = work->parent;
+	if (backward && call->lane != backward->lane && call->begin_ns < backward->end_ns)
+		frame_of(measure, backward)->ceded_device_ns -= event_ns(work);
+}
+
 void tally_work(struct measure *measure, const struct trace_event *work)
 {
 	const struct trace_event *call = work->parent;
@@ -124,6 +136,8 @@ void tally_work(struct measure *measure, const struct trace_event *work)
 	double *values = measure->step->values, ns = event_ns(work);
 	unsigned traits = event_traits(measure, work);
 	values[STEP_DEVICE_PHASE + (frame ? frame->phase : PHASE_OTHER)] += ns;
+	if (frame && frame->phase == PHASE_BACKWARD)
+		credit_backward(measure, work);
 	values[STEP_LAUNCH] += call_ns_once(call, &measure->launch_call_id);
 	values[STEP_LAUNCH_DELAY] += call ? launch_delay_ns(work) : 0;
 	if (work->activity->type == TRACE_ACTIVITY_COPY && (traits & TRAIT_PAGEABLE)) {
