@@ -153,12 +153,6 @@ double shapes_message_bytes(struct trace_bytes args, struct unpacked *storage)
 void shapes_text(struct trace_bytes args, struct unpacked *storage, struct buffer *out)
 {
 	const msgpack_object *dims = trace_arg(args, "Input Dims", storage);
-	AUTO_BUFFER struct buffer compact = {0};
 	if (dims)
-		json_object(&compact, dims);
-	for (size_t i = 0; i < compact.size; i++) {
-		buffer_add_byte(out, compact.data[i]);
-		if (compact.data[i] == ',')
-			buffer_add_byte(out, ' ');
-	}
+		json_object(out, dims);
 }

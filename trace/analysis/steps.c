@@ -1,7 +1,9 @@
 /* Finds where a process's steps begin and end, and which of them count. */
 #include "measure.h"
 
-#define STUB_SHARE 0.8 /* of the device work of the step before */
+/* Of the step before. */
+#define STUB_WORK_SHARE 0.8
+#define STUB_HOST_SHARE 0.5
 
 struct finder {
 	struct measure *measure;
@@ -70,17 +72,23 @@ static int visit(void *context, const struct trace_event *event)
 	return 0;
 }
 
-/* Stopping another profiler leaves a last step that is almost empty, or whose device work was not all
- * collected, and does not mark it. */
-static void discount_stubs(struct analysis_step *steps, size_t count, bool has_device_work)
+static bool shrinks(const struct analysis_step *step, enum step_value value, double share)
 {
-	enum step_value size = has_device_work ? STEP_DEVICE_WORK_COUNT : STEP_SPAN_COUNT;
+	return step->values[value] < share * step[-1].values[value];
+}
+
+/* Stopping another profiler leaves a last step that is almost empty, or steps whose device work was not all
+ * collected, and does not mark them. */
+static void discount_stubs(struct analysis_step *steps, size_t count)
+{
 	size_t kept = count;
-	while (kept && steps[kept - 1].values[size] == 0)
+	while (kept && steps[kept - 1].values[STEP_DEVICE_WORK_COUNT] == 0)
 		kept--;
-	if (has_device_work && kept > 1 &&
-	    steps[kept - 1].values[size] < STUB_SHARE * steps[kept - 2].values[size])
+	if (kept > 1 && shrinks(&steps[kept - 1], STEP_DEVICE_WORK_COUNT, STUB_WORK_SHARE))
 		kept--;
+	if (kept == 0 && count > 1 && shrinks(&steps[count - 1], STEP_HOST_DURATION, STUB_HOST_SHARE) &&
+	    steps[count - 1].values[STEP_SPAN_COUNT] <= STUB_HOST_SHARE * steps[count - 2].values[STEP_SPAN_COUNT])
+		kept = count - 1;
 	for (size_t i = kept; kept && i < count; i++)
 		steps[i].counted = false;
 }
@@ -103,7 +111,7 @@ int steps_find(struct measure *measure, struct error *err)
 		measure->outside.begin_ns = measure->outside.end_ns = measure->source->begin_ns;
 
 	if (is_foreign(measure->source))
-		discount_stubs(measure->steps.items, measure->steps.count, measure->process->has_device_work);
+		discount_stubs(measure->steps.items, measure->steps.count);
 	int64_t previous_end_ns = finder.first_work_ns == INT64_MAX
 	                                  ? INT64_MIN
 	                                  : MIN(finder.earlier_end_ns, finder.first_work_ns);

@@ -1,0 +1,53 @@
+"""Breakdown, overlap and idle time against the real HolisticTraceAnalysis package."""
+
+import gzip
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+from pytest import approx
+from summaries import by, real_trace, tables
+
+CAUSES = {"host_wait": "host_wait_us", "kernel_wait": "kernel_wait_us", "other": "other_wait_us"}
+
+
+def copy_with_launched_work(source, folder):
+    """HTA leaves out work whose launch is not in the trace, and profd does not."""
+    for path in source.iterdir():
+        trace = json.loads(gzip.decompress(path.read_bytes()))
+        events = trace["traceEvents"]
+        launches = {e["args"]["correlation"] for e in events if e.get("cat") in ("cuda_runtime", "cuda_driver")}
+        work = ("kernel", "gpu_memcpy", "gpu_memset")
+        events[:] = [e for e in events if e.get("cat") not in work or e["args"]["correlation"] in launches]
+        (folder / path.stem).write_text(json.dumps(trace))
+
+
+def run_hta(folder):
+    python = Path(os.environ.get("PROFD_CACHE", Path.home() / ".cache/profd")) / "hta/bin/python"
+    if not python.exists():
+        pytest.skip("`make test-interop` installs HolisticTraceAnalysis")
+    return json.loads(subprocess.check_output([python, Path(__file__).with_name("hta_values.py"), folder]))
+
+
+# HTA rounds each fractional time inward to a whole microsecond, so there each launch may differ by two.
+@pytest.mark.parametrize(("name", "slack_us"), [("two_ranks", 0), ("cuda_graphs", 0), ("ddp_nccl", 2)])
+def test_gpu_time_agrees(tmp_path, name, slack_us):
+    copy_with_launched_work(real_trace(name), tmp_path)
+    theirs, ours = run_hta(tmp_path), tables(tmp_path, "--view", "device,idle")
+    devices, overlaps = by("rank", ours["device-time"]), by("rank", theirs["overlap"])
+    streams = {(row["rank"], row["stream"]): row for row in ours["idle-streams"]}
+    assert set(devices) == {row["rank"] for row in theirs["breakdown"]}
+    assert set(streams) == {(row["rank"], row["stream"]) for row in theirs["idle"]}
+
+    for row in theirs["breakdown"]:
+        device = devices[row["rank"]]
+        launches = sum(stream["launches"] for stream in streams.values() if stream["rank"] == row["rank"])
+        for key, their_key in {"span": "kernel", "idle": "idle", "compute": "compute", "non_compute": "non_compute"}.items():
+            assert device[f"{key}_us"] == approx(row[f"{their_key}_time(us)"], abs=slack_us * launches), key
+        their_overlap = overlaps[row["rank"]]["comp_comm_overlap_pctg"]
+        assert device["overlap_percent"] == approx(their_overlap, abs=0.6 if slack_us else 0.005)
+    for row in theirs["idle"]:
+        stream = streams[row["rank"], row["stream"]]
+        assert stream[CAUSES[row["idle_category"]]] == approx(row["idle_time"], abs=slack_us * stream["launches"])
