@@ -125,11 +125,17 @@ def profile_training(path, with_stack):
     return profiler
 
 
+def key_of(row):
+    """key_averages() shows no shapes for a list of tensors."""
+    shapes = json.loads(row.get("shapes") or "[]")
+    return row["name"], str([[] if shape and isinstance(shape[0], list) else shape for shape in shapes])
+
+
 @pytest.mark.parametrize("grouping", ["name", "shape"])
 def test_operators_equal_key_averages(tmp_path, grouping):
     profiler = profile_training(path := tmp_path / "trace.json", with_stack=False)
     found = tables(path, "--view", "event,operator", "--group-by", grouping)
-    ours = {(row["name"], row.get("shapes") or "[]"): row for row in found["event"] if row["kind"] != "memory"}
+    ours = {key_of(row): row for row in found["event"] if row["kind"] != "memory"}
     theirs = {
         (average.key.rstrip("*"), str(average.input_shapes or [])): average
         for average in profiler.key_averages(group_by_input_shape=grouping == "shape")
@@ -144,7 +150,7 @@ def test_operators_equal_key_averages(tmp_path, grouping):
         assert row["host_memory_bytes"] == average.cpu_memory_usage, key
         assert row["host_self_memory_bytes"] == average.self_cpu_memory_usage, key
     for row in found["operator"]:
-        assert row["host_self_us"] == ours[row["name"], row.get("shapes") or "[]"]["host_self_us"]
+        assert row["host_self_us"] == ours[key_of(row)]["host_self_us"]
     assert {"aten::conv2d", "aten::addmm", "aten::bmm", "aten::mul"} <= {
         row["name"] for row in found["operator"] if row["flops"]
     }

@@ -10,4 +10,4 @@ function(profd_fuzzer name)
   target_link_libraries(fuzz_${name} PRIVATE ${ARGN})
 endfunction()
 
-profd_fuzzer(import trace)
+profd_fuzzer(import analysis)

@@ -1,11 +1,25 @@
-/* libFuzzer target: any bytes are imported or refused, and what is imported can be read. */
+/* libFuzzer target: any bytes are imported or refused, and what is imported can be read and analysed. */
 #include <sys/mman.h>
 
 #include "files.h"
 #include "import/trace_import.h"
-#include "trace.h"
+#include "views.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+static void analyse(struct trace *trace)
+{
+	struct analysis_options options = {.by_thread = true, .by_shape = true, .stack_depth = 2, .details = true};
+	AUTO_ANALYSIS struct analysis *analysis = NULL;
+	if (analysis_run(trace, &options, &analysis, &(struct error){0}) < 0)
+		abort();
+	for (const struct sheet_type *type = sheet_types; type->name; type++) {
+		AUTO_SHEET struct sheet sheet = sheet_make(type, analysis, &(struct view_options){0});
+		AUTO_BUFFER struct buffer out = {0};
+		sheet_json(&sheet, NULL, &out);
+		sheet_csv(&sheet, NULL, &out);
+	}
+}
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
@@ -24,5 +38,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	if (trace_open_fd(output, "output", &trace, &err) < 0 ||
 	    trace_walk(trace, &(struct trace_visitor){.order = TRACE_BY_TIME}, &err) < 0)
 		abort();
+	analyse(trace);
 	return 0;
 }

@@ -157,6 +157,7 @@ static void keep_steps(struct measure *measure)
 static int measure_process(struct measure *measure, const struct trace_process *source, struct error *err)
 {
 	struct analysis_process *process = measure->process = find_process(measure->analysis, source);
+	bool is_new = !process->source;
 	process->source = measure->source = source;
 	process->dropped += source->dropped;
 	process->damaged += source->damaged;
@@ -164,6 +165,11 @@ static int measure_process(struct measure *measure, const struct trace_process *
 	process->cpu_wall_ns += (double)source->cpu_wall_ns;
 	int result = steps_find(measure, err);
 	measure->trainer = find_trainer(measure);
+	bool helps = has_helper_role(source) || measure->trainer;
+	if (helps && measure->analysis->options.without_helpers && is_new) {
+		free(measure->analysis->processes.items[--measure->analysis->processes.count]);
+		return result;
+	}
 	result = result ?: measure_causes(measure, err) ?: timeline_measure(measure, err);
 	if (result == 0)
 		keep_steps(measure);
@@ -229,10 +235,9 @@ int analysis_run(struct trace *trace, const struct analysis_options *options, st
 	int result = 0;
 	for (size_t i = 0; i < trace->processes.count && result == 0; i++) {
 		const struct trace_process *source = trace->processes.items[i];
-		/* As for torchrun, a job with no ranks is rank 0. */
+		/* A job with no ranks is rank 0. */
 		int64_t rank = trace->processes.items[0]->rank < 0 ? 0 : source->rank;
-		if (number_set_has(&options->ranks, rank) &&
-		    !(options->without_helpers && has_helper_role(source)))
+		if (number_set_has(&options->ranks, rank))
 			result = measure_process(&measure, source, err);
 	}
 	result = result ?: collectives_match(&measure, err) ?: finish(analysis, err);

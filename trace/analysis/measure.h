@@ -54,6 +54,7 @@ struct measure {
 	const struct analysis_process *trainer; /* whose steps stand for those that the process lacks */
 	ARRAY(struct analysis_step) steps;      /* selected or not */
 	struct analysis_step outside;           /* the time between steps; its bounds hold all events */
+	const struct trace_lane *stepping_lane; /* NULL if there are no steps */
 	bool has_counted, declares_forward;
 	ARRAY(struct frame) frames; /* by slot */
 
@@ -80,6 +81,13 @@ static inline bool is_device_work(const struct trace_event *event)
 static inline double launch_delay_ns(const struct trace_event *work)
 {
 	return (double)MAX(work->begin_ns - work->activity->launch.end_ns, 0);
+}
+
+/* Loading that the stepping thread does not wait in. */
+static inline bool is_prefetch(const struct measure *measure, const struct trace_event *span)
+{
+	return span->kind == TRACE_KIND_LOADING && measure->stepping_lane &&
+	       span->lane != measure->stepping_lane;
 }
 
 static inline struct frame *frame_of(const struct measure *measure, const struct trace_event *event)

@@ -24,6 +24,7 @@ static void add_step(struct measure *measure, const struct trace_event *event)
 		.state = event->state,
 		.counted = event->state == TRACE_WHOLE,
 	};
+	measure->stepping_lane = event->lane;
 	step->values[STEP_HOST_DURATION] = event_ns(event);
 	step->values[STEP_SAMPLE_COUNT] = (double)event->samples;
 }
@@ -87,7 +88,8 @@ static void discount_stubs(struct analysis_step *steps, size_t count)
 	if (kept > 1 && shrinks(&steps[kept - 1], STEP_DEVICE_WORK_COUNT, STUB_WORK_SHARE))
 		kept--;
 	if (kept == 0 && count > 1 && shrinks(&steps[count - 1], STEP_HOST_DURATION, STUB_HOST_SHARE) &&
-	    steps[count - 1].values[STEP_SPAN_COUNT] <= STUB_HOST_SHARE * steps[count - 2].values[STEP_SPAN_COUNT])
+	    steps[count - 1].values[STEP_SPAN_COUNT] <=
+	            STUB_HOST_SHARE * steps[count - 2].values[STEP_SPAN_COUNT])
 		kept = count - 1;
 	for (size_t i = kept; kept && i < count; i++)
 		steps[i].counted = false;
@@ -105,6 +107,7 @@ int steps_find(struct measure *measure, struct error *err)
 	measure->outside =
 		(struct analysis_step){.number = TRACE_NO_STEP, .begin_ns = INT64_MAX, .end_ns = INT64_MIN};
 	measure->steps.count = 0;
+	measure->stepping_lane = NULL;
 	measure->declares_forward = measure->has_counted = false;
 	int result = trace_walk_process(measure->trace, measure->source, &visitor, err);
 	if (measure->outside.begin_ns > measure->outside.end_ns)

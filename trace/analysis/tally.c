@@ -61,6 +61,8 @@ static void enter_phase(struct measure *measure, const struct trace_event *span,
 	    (in_optimizer && guessed && phase == PHASE_FORWARD && span->kind != TRACE_KIND_MODULE))
 		return;
 	frame->phase = phase;
+	if (is_prefetch(measure, span))
+		return;
 	frame->opens_phase = true;
 	if (span->kind == TRACE_KIND_BACKWARD)
 		measure->backward = span;

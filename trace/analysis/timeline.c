@@ -13,6 +13,7 @@ enum activity {
 	ACTIVE_LOADING,
 	ACTIVE_OPERATOR,
 	ACTIVE_SPAN,
+	ACTIVE_PREFETCH,
 	ACTIVE_NOTHING,
 };
 
@@ -58,18 +59,20 @@ static void account(const struct analysis_process *process, unsigned active, dou
 	static const uint8_t shares[] = {STEP_KERNEL,        STEP_MEMCPY,        STEP_MEMSET,
 	                                 STEP_COMMUNICATION, STEP_COMMUNICATION, STEP_COMMUNICATION,
 	                                 STEP_RUNTIME,       STEP_DATA_LOADING,  STEP_CPU_EXECUTION,
-	                                 STEP_CPU_EXECUTION, STEP_OTHER};
+	                                 STEP_CPU_EXECUTION, STEP_DATA_LOADING,  STEP_OTHER};
+	enum step_value share = shares[__builtin_ctz(active | BIT(ACTIVE_NOTHING))];
 	bool communicates = active & (BIT(ACTIVE_COLLECTIVE_KERNEL) | BIT(ACTIVE_COLLECTIVE_SPAN));
 	bool computing = computes(process, active, communicates);
 	values[STEP_DURATION] += ns;
-	values[shares[__builtin_ctz(active | BIT(ACTIVE_NOTHING))]] += ns;
+	values[share] += ns;
 	if (computing)
 		values[STEP_COMPUTATION] += ns;
 	if (communicates) {
 		values[STEP_COLLECTIVES] += ns;
 		values[computing ? STEP_OVERLAP : STEP_EXPOSED] += ns;
 	}
-	if (process->has_device_work && (active & (DEVICE_BITS | BIT(ACTIVE_LOADING))) == BIT(ACTIVE_LOADING))
+	if (process->has_device_work && !(active & DEVICE_BITS) &&
+	    (active & BIT(ACTIVE_LOADING) || share == STEP_DATA_LOADING))
 		values[STEP_IDLE_LOADING] += ns;
 }
 
@@ -135,10 +138,11 @@ static bool holds_a_step(const struct measure *measure, const struct trace_event
 	return span->end_ns >= step->host_end_ns && event_ns(span) > step->values[STEP_HOST_DURATION];
 }
 
-static bool is_in_collective(const struct trace_event *span)
+/* What a collective or a prefetching thread calls is not the step's computation. */
+static bool is_background(const struct measure *measure, const struct trace_event *span)
 {
 	while ((span = span->parent))
-		if (span->kind == TRACE_KIND_COMMUNICATION)
+		if (span->kind == TRACE_KIND_COMMUNICATION || is_prefetch(measure, span))
 			return true;
 	return false;
 }
@@ -149,19 +153,20 @@ static enum activity activity_of(struct measure *measure, const struct trace_eve
 	case TRACE_KIND_OPERATOR:
 		if (span->parent && span->parent->kind == TRACE_KIND_OPERATOR)
 			return ACTIVE_NOTHING; /* which covers it */
-		return is_in_collective(span) ? ACTIVE_NOTHING : ACTIVE_OPERATOR;
+		return is_background(measure, span) ? ACTIVE_NOTHING : ACTIVE_OPERATOR;
 	case TRACE_KIND_COMMUNICATION:
 		return measure->process->has_communication_kernels &&
 		                       !(event_traits(measure, span) & TRAIT_HOST_BACKEND)
 		               ? ACTIVE_ENQUEUE
 		               : ACTIVE_COLLECTIVE_SPAN;
 	case TRACE_KIND_LOADING:
-		return ACTIVE_LOADING;
+		return is_prefetch(measure, span) ? ACTIVE_PREFETCH : ACTIVE_LOADING;
 	case TRACE_KIND_FUNCTION:
 	case TRACE_KIND_MODULE:
 		return ACTIVE_NOTHING;
 	default:
-		return holds_a_step(measure, span) ? ACTIVE_NOTHING : ACTIVE_SPAN;
+		return holds_a_step(measure, span) || is_background(measure, span) ? ACTIVE_NOTHING
+		                                                                   : ACTIVE_SPAN;
 	}
 }
 

@@ -113,6 +113,22 @@ TEST(the_outermost_phase_holds_except_in_a_closure)
 	assert_sum(phases[PHASE_OPTIMIZER].host_ns.total, 450);
 }
 
+TEST(a_prefetching_thread_counts_only_while_nothing_else_runs)
+{
+	struct script s = script_start();
+	script_rank(&s, 1, 0, "trainer", 1000);
+	SPAN(&s, FORWARD, "model", 0, 70);
+	STEP(&s, 0, 0, 100);
+	s.lane = 2;
+	script_thread(&s, 9);
+	SPAN(&s, LOADING, "prefetch", 10, 90);
+	SPAN(&s, OPERATOR, "aten::stack", 75, 85);
+	ANALYSED *analysis = analyse(&s, (struct analysis_options){0});
+	assert_sum(step_values(analysis, 0, 0)[STEP_CPU_EXECUTION], 70);
+	assert_sum(step_values(analysis, 0, 0)[STEP_DATA_LOADING], 20);
+	assert_sum(step_values(analysis, 0, 0)[STEP_HOST_PHASE + PHASE_LOADING], 0);
+}
+
 static void all_reduce(struct script *s, int64_t sequence, int64_t begin, int64_t end)
 {
 	if (sequence >= 0)
@@ -201,6 +217,7 @@ int main(void)
 		cmocka_unit_test(only_whole_steps_and_spans_are_averaged),
 		cmocka_unit_test(with_no_steps_the_recording_is_one),
 		cmocka_unit_test(the_outermost_phase_holds_except_in_a_closure),
+		cmocka_unit_test(a_prefetching_thread_counts_only_while_nothing_else_runs),
 		cmocka_unit_test(collectives_pair_by_number_or_by_place_in_the_step),
 		cmocka_unit_test(workers_follow_their_trainers_steps),
 		cmocka_unit_test(windows_of_one_process_are_joined_in_time_order),
