@@ -1,5 +1,6 @@
 /* profctl summary: prints the views of traces. */
 #include <errno.h>
+#include <inttypes.h>
 
 #include "cli.h"
 #include "input.h"
@@ -14,6 +15,7 @@ enum {
 	DEFAULT_STACK_DEPTH = 5,
 	BRIEF_ROWS = 10,
 	VIEW_ROWS = 30,
+	SLOW_START_FACTOR = 5,
 };
 
 enum output {
@@ -177,6 +179,21 @@ static void warn(struct buffer *json_list, const char *text)
 	json_string(json_list, text, strlen(text));
 }
 
+/* Under `record`, the first step holds the job's start-up. The caller frees the result, which may be NULL. */
+static char *slow_start_warning(const struct analysis *analysis)
+{
+	const struct analysis_process *process = analysis->processes.count ? analysis->processes.items[0] : NULL;
+	if (!process || process->counted_steps < 2 || !process->steps.items[0].counted)
+		return NULL;
+	const struct analysis_step *first = process->steps.items;
+	double ns = first->values[STEP_DURATION];
+	double rest_ns = (process->totals[STEP_DURATION] - ns) / (double)(process->counted_steps - 1);
+	if (ns <= SLOW_START_FACTOR * rest_ns)
+		return NULL;
+	return xasprintf("the first step took %s and the others %s on average; --steps %" PRId64 "- leaves it out",
+	                 format_duration(ns).text, format_duration(rest_ns).text, first[1].number);
+}
+
 /* What makes the tables say less than was asked for. The trace's own warnings have been printed. */
 static void list_warnings(const struct request *request, const struct analysis *analysis,
                           struct buffer *json_list)
@@ -191,7 +208,9 @@ static void list_warnings(const struct request *request, const struct analysis *
 		has_flops |= analysis->groups.items[i].total.flops > 0;
 	AUTO_FREE char *loss =
 		xasprintf("%s events were dropped, so calls and times are too low", format_count(lost).text);
+	AUTO_FREE char *slow_start = slow_start_warning(analysis);
 	const char *const warnings[] = {
+		slow_start,
 		lost ? loss : NULL,
 		request->analysis.by_shape && !analysis->has_shapes
 			? "no shapes were recorded: capture with --shapes (record_shapes=True in torch.profiler)"
@@ -270,7 +289,8 @@ static int run(const struct invocation *call)
 		return cli_fail(&err);
 	struct progress progress = {.label = "Analysing"};
 	AUTO_ANALYSIS struct analysis *analysis = NULL;
-	trace_watch_progress(trace, progress_show, &progress);
+	request.analysis.progress = progress_show;
+	request.analysis.context = &progress;
 	int result = analysis_run(trace, &request.analysis, &analysis, &err);
 	progress_done(&progress);
 	if (result < 0)

@@ -137,6 +137,13 @@ def test_bad_options_get_one_error(trace, args, status, words):
     assert words in result.stderr and result.stderr.count("error:") == 1
 
 
+def test_a_slow_first_step_is_pointed_out(tmp_path):
+    steps = [span(f"ProfilerStep#{n}", *times) for n, times in enumerate([(0, 900), (900, 10), (910, 10)])]
+    trace = write(tmp_path / "t.json", steps)
+    assert "--steps 1- leaves it out" in run_summary(trace).stderr
+    assert run_summary(trace, "--steps", "1-", check=True).stderr == ""
+
+
 def test_names_stay_text(tmp_path):
     trace = write(tmp_path / "t.json", [span(name, 10 * i, 9 - i) for i, name in enumerate(HOSTILE)])
     assert [row["name"] for row in tables(trace, "--view", "operator")["operator"]] == HOSTILE

@@ -27,7 +27,7 @@ def test_a_c_job_with_ranks_and_workers(rig):
 
 def test_a_pytorch_job_fills_the_views_that_its_options_promise(rig):
     job = [sys.executable, Path(__file__).parent / "jobs/planted_fault.py", "--steps", 6, "--workers", 1]
-    rig.ctl("record", "-o", "out", "--flops", "--memory", "--modules", "--stacks", "--", *job)
+    rig.ctl("record", "-o", "out", "--flops", "--memory", "--modules", "--", *job)
     found = tables(rig.folder / "out", "--view", "all", "--steps", "2-4", "--group-by", "shape")
     assert [row["rank"] for row in found["step-times"]] == [0, 1]
     calls, gradient_bytes = 2 * 3, 3 * (256 * 256 + 256) * 4
@@ -40,4 +40,4 @@ def test_a_pytorch_job_fills_the_views_that_its_options_promise(rig):
     layers = [row for row in found["module"] if "Linear" in row["name"]]
     assert sum(row["calls"] for row in layers) == 3 * calls and all("Model" in row["parent"] for row in layers)
     assert by("phase", found["model"])["backward"]["calls"] == calls
-    assert found["function"] and found["memory-peaks"]
+    assert found["memory-peaks"]

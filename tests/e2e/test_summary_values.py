@@ -164,10 +164,11 @@ def test_pytorchs_own_trace_has_phases_modules_and_stacks(tmp_path):
             assert ours[average.key]["calls"] == average.count
             assert ours[average.key]["host_self_us"] == approx(average.self_cpu_time_total, abs=0.01)
 
-    found = tables(path, "--view", "steps,model,module,operator", "--group-by", "stack", "--stack-depth", 3)
+    found = tables(path, "--view", "steps,model,module,operator,function", "--group-by", "stack", "--stack-depth", 3)
     assert [(row["step"], row["state"]) for row in found["steps"]][:4] == [(n, "whole") for n in (1, 2, 3, 4)]
     assert found["steps"][4]["state"] == "stub"
     assert all(row["host_total_us"] > 0 for row in found["model"])
+    assert sum(row["calls"] for row in found["function"] if row["name"].endswith(": _conv_forward")) == 8
     root, *layers = found["module"]
     assert (root["name"], root["calls"]) == ("nn.Module: Sequential_0", 4)
     assert {(row["depth"], row["parent"]) for row in layers} == {(1, root["name"])} and len(layers) == 5

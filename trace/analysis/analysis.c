@@ -1,4 +1,5 @@
 /* Runs the parts of the analysis over each process, and joins the windows of one process. */
+#include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
 
@@ -36,9 +37,11 @@ char *analysis_process_label(const struct analysis_process *process)
 {
 	const struct trace_process *source = process->source;
 	const char *role = process->helper ? source->role : "", *space = *role ? " " : "";
-	if (source->rank >= 0 && (*role || !process->helper))
+	if (source->rank < 0)
+		return xasprintf("pid %" PRId64 "%s%s", source->pid, space, role);
+	if (!process->helper || (*role && isdigit((unsigned char)role[strlen(role) - 1])))
 		return xasprintf("rank %" PRId64 "%s%s", source->rank, space, role);
-	return xasprintf("pid %" PRId64 "%s%s", source->pid, space, role);
+	return xasprintf("rank %" PRId64 "%s%s pid %" PRId64, source->rank, space, role, source->pid);
 }
 
 /* ---- The walk in launch order ---- */
@@ -96,9 +99,7 @@ static struct analysis_process *find_process(struct analysis *analysis, const st
 {
 	for (size_t i = analysis->processes.count; i-- > 0;) {
 		const struct trace_process *known = analysis->processes.items[i]->source;
-		if (known->rank != source->rank)
-			break; /* they come by rank */
-		if (known->pid == source->pid && known->file != source->file &&
+		if (known->pid == source->pid && known->rank == source->rank && known->file != source->file &&
 		    strcmp(known->host, source->host) == 0 && strcmp(known->job, source->job) == 0)
 			return analysis->processes.items[i];
 	}
@@ -154,26 +155,81 @@ static void keep_steps(struct measure *measure)
 	}
 }
 
-static int measure_process(struct measure *measure, const struct trace_process *source, struct error *err)
+static int report_progress(void *context, double fraction)
 {
-	struct analysis_process *process = measure->process = find_process(measure->analysis, source);
+	static const double shares[] = {0, 0.5, 0.8, 1}; /* the first walk also sorts */
+	struct measure *measure = context;
+	double count = (double)measure->trace->processes.count, index = measure->source->index;
+	const double *from = &shares[measure->walks];
+	fraction = (index + from[0] + (from[1] - from[0]) * (fraction * count - index)) / count;
+	measure->progress = MAX(measure->progress, fraction);
+	return measure->analysis->options.progress(measure->analysis->options.context, measure->progress);
+}
+
+static bool selects_by_trainer(const struct analysis *analysis)
+{
+	const struct analysis_options *options = &analysis->options;
+	return analysis->trace->processes.count > 1 &&
+	       (options->steps.ranges.count || options->counted_steps_only || options->without_helpers);
+}
+
+/* Returns 1 instead, if the process has no steps and `may_wait`: its trainer may be yet to come. */
+static int measure_process(struct measure *measure, const struct trace_process *source, bool may_wait,
+                           struct error *err)
+{
+	struct analysis *analysis = measure->analysis;
+	struct analysis_process *process = measure->process = find_process(analysis, source);
 	bool is_new = !process->source;
 	process->source = measure->source = source;
+	measure->walks = 0;
+	int result = steps_find(measure, err);
+	measure->trainer = find_trainer(measure);
+	bool waits = may_wait && !measure->steps.count && !measure->trainer;
+	if (waits || (analysis->options.without_helpers && (has_helper_role(source) || measure->trainer))) {
+		if (is_new)
+			free(analysis->processes.items[--analysis->processes.count]);
+		return result ?: waits;
+	}
 	process->dropped += source->dropped;
 	process->damaged += source->damaged;
 	process->cpu_ns += (double)source->cpu_ns;
 	process->cpu_wall_ns += (double)source->cpu_wall_ns;
-	int result = steps_find(measure, err);
-	measure->trainer = find_trainer(measure);
-	bool helps = has_helper_role(source) || measure->trainer;
-	if (helps && measure->analysis->options.without_helpers && is_new) {
-		free(measure->analysis->processes.items[--measure->analysis->processes.count]);
-		return result;
-	}
-	result = result ?: measure_causes(measure, err) ?: timeline_measure(measure, err);
+	measure->walks = 1;
+	result = result ?: measure_causes(measure, err);
+	measure->walks = 2;
+	result = result ?: timeline_measure(measure, err);
 	if (result == 0)
 		keep_steps(measure);
 	return result;
+}
+
+static int measure_processes(struct measure *measure, struct error *err)
+{
+	const struct trace *trace = measure->trace;
+	AUTO_FREE bool *waiting = xcalloc(trace->processes.count + 1, sizeof *waiting);
+	int result = 0;
+	for (size_t i = 0; i < trace->processes.count && result >= 0; i++) {
+		const struct trace_process *source = trace->processes.items[i];
+		/* A job with no ranks is rank 0. */
+		int64_t rank = trace->processes.items[0]->rank < 0 ? 0 : source->rank;
+		if (!number_set_has(&measure->analysis->options.ranks, rank))
+			continue;
+		result = measure_process(measure, source, selects_by_trainer(measure->analysis), err);
+		waiting[i] = result == 1;
+	}
+	for (size_t i = 0; i < trace->processes.count && result >= 0; i++)
+		if (waiting[i])
+			result = measure_process(measure, trace->processes.items[i], false, err);
+	return MIN(result, 0);
+}
+
+static int compare_processes(const void *left, const void *right)
+{
+	const struct analysis_process *a = *(struct analysis_process *const *)left;
+	const struct analysis_process *b = *(struct analysis_process *const *)right;
+	if (a->helper != b->helper)
+		return a->helper - b->helper;
+	return (a->source->index > b->source->index) - (a->source->index < b->source->index);
 }
 
 static void finish_process(struct analysis_process *process, bool any_has_steps)
@@ -200,6 +256,9 @@ static int finish(struct analysis *analysis, struct error *err)
 		any_has_steps |= analysis->processes.items[i]->steps.count != 0;
 	for (size_t i = 0; i < analysis->processes.count; i++)
 		finish_process(analysis->processes.items[i], any_has_steps);
+	if (analysis->processes.count)
+		qsort(analysis->processes.items, analysis->processes.count, sizeof *analysis->processes.items,
+		      compare_processes);
 	if (analysis->options.ranks.ranges.count && !analysis->processes.count)
 		return error_set(
 			err, ENOENT,
@@ -232,15 +291,11 @@ int analysis_run(struct trace *trace, const struct analysis_options *options, st
 	analysis->options = *options;
 	intern(&analysis->texts, "", 0);
 	struct measure measure = {.analysis = analysis, .trace = trace, .collectives = collectives_new()};
-	int result = 0;
-	for (size_t i = 0; i < trace->processes.count && result == 0; i++) {
-		const struct trace_process *source = trace->processes.items[i];
-		/* A job with no ranks is rank 0. */
-		int64_t rank = trace->processes.items[0]->rank < 0 ? 0 : source->rank;
-		if (number_set_has(&options->ranks, rank))
-			result = measure_process(&measure, source, err);
-	}
-	result = result ?: collectives_match(&measure, err) ?: finish(analysis, err);
+	if (options->progress)
+		trace_watch_progress(trace, report_progress, &measure);
+	int result = measure_processes(&measure, err) ?: collectives_match(&measure, err) ?: finish(analysis, err);
+	if (options->progress)
+		trace_watch_progress(trace, NULL, NULL);
 	measure_done(&measure);
 	if (result == 0) {
 		*ret_analysis = analysis;

@@ -16,6 +16,9 @@ struct analysis_options {
 	bool by_process, by_thread, by_shape;
 	uint32_t stack_depth; /* also groups operators by this many of their innermost frames */
 	bool details;         /* also sums what each operator holds */
+	/* May be NULL. Takes the place of trace_watch_progress(), which would start again with each walk. */
+	int (*progress)(void *context, double fraction);
+	void *context;
 };
 
 /* ---- Steps ---- */
@@ -233,7 +236,7 @@ struct analysis_group {
 struct analysis {
 	struct trace *trace;
 	struct analysis_options options;
-	ARRAY(struct analysis_process *) processes; /* by rank */
+	ARRAY(struct analysis_process *) processes; /* by rank, with the helpers last */
 	ARRAY(struct analysis_group) groups;        /* in order of first sight; some have no calls */
 	bool has_shapes, has_stacks;
 	struct intern_table texts;

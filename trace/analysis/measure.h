@@ -47,6 +47,8 @@ struct measure {
 	struct buffer text;
 	struct unpacked unpacked;
 	struct collectives *collectives;
+	int walks;       /* of the current process, that have ended */
+	double progress; /* the most that was reported */
 
 	/* Of the current process and window. */
 	struct analysis_process *process;

@@ -172,12 +172,12 @@ TEST(collectives_pair_by_number_or_by_place_in_the_step)
 TEST(workers_follow_their_trainers_steps)
 {
 	struct script s = script_start();
-	script_rank(&s, 1, 0, "trainer", 1000);
-	STEP(&s, 0, 0, 100);
-	STEP(&s, 1, 100, 200);
-	script_rank(&s, 2, 0, "loader worker 0", 1000);
+	script_rank(&s, 1, 0, "loader worker 0", 1000);
 	SPAN(&s, LOADING, "fetch", 10, 90);
 	SPAN(&s, LOADING, "fetch", 110, 140);
+	script_rank(&s, 2, 0, "trainer", 1000);
+	STEP(&s, 0, 0, 100);
+	STEP(&s, 1, 100, 200);
 	struct number_range second = {1, 1};
 	ANALYSED *analysis = analyse(&s, (struct analysis_options){.steps.ranges = {&second, 1, 1}});
 
