@@ -182,7 +182,8 @@ static void warn(struct buffer *json_list, const char *text)
 /* Under `record`, the first step holds the job's start-up. The caller frees the result, which may be NULL. */
 static char *slow_start_warning(const struct analysis *analysis)
 {
-	const struct analysis_process *process = analysis->processes.count ? analysis->processes.items[0] : NULL;
+	const struct analysis_process *process =
+		analysis->processes.count ? analysis->processes.items[0] : NULL;
 	if (!process || process->counted_steps < 2 || !process->steps.items[0].counted)
 		return NULL;
 	const struct analysis_step *first = process->steps.items;
@@ -190,7 +191,8 @@ static char *slow_start_warning(const struct analysis *analysis)
 	double rest_ns = (process->totals[STEP_DURATION] - ns) / (double)(process->counted_steps - 1);
 	if (ns <= SLOW_START_FACTOR * rest_ns)
 		return NULL;
-	return xasprintf("the first step took %s and the others %s on average; --steps %" PRId64 "- leaves it out",
+	return xasprintf("the first step took %s and the others %s on average; --steps %" PRId64
+	                 "- leaves it out",
 	                 format_duration(ns).text, format_duration(rest_ns).text, first[1].number);
 }
 

@@ -69,7 +69,9 @@ def compare_with_torch(options, folder):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--operators", type=int, default=1_000_000, help="key_averages() needs 8 GB a million")
+    parser.add_argument(
+        "--operators", type=int, default=1_000_000, help="key_averages() needs 8 GB a million"
+    )
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--build", type=Path, default=ROOT / "build")
     options = parser.parse_args()

@@ -13,15 +13,36 @@ import termios
 import pytest
 from summaries import PROFCTL, ROOT, by, real_trace, run_summary, tables
 
-HOSTILE = ["\x1b]0;title\x07", "=cmd|' /C calc'!A0", " +1", "@sum", "-2", 'a,"b"\nc', "\u009b31m", "\tx", "x;=1"]
+HOSTILE = [
+    "\x1b]0;title\x07",
+    "=cmd|' /C calc'!A0",
+    " +1",
+    "@sum",
+    "-2",
+    'a,"b"\nc',
+    "\u009b31m",
+    "\tx",
+    "x;=1",
+]
 
 
 def span(name, begin, duration, category="cpu_op", tid=1, **args):
-    return {"ph": "X", "cat": category, "name": name, "pid": 1, "tid": tid, "ts": begin, "dur": duration, "args": args}
+    return {
+        "ph": "X",
+        "cat": category,
+        "name": name,
+        "pid": 1,
+        "tid": tid,
+        "ts": begin,
+        "dur": duration,
+        "args": args,
+    }
 
 
 def launch(begin, correlation, duration):
-    kernel = span(f"kernel{correlation}", 10_000 + 100 * correlation, duration, "kernel", 7, stream=7, device=0)
+    kernel = span(
+        f"kernel{correlation}", 10_000 + 100 * correlation, duration, "kernel", 7, stream=7, device=0
+    )
     kernel["args"]["correlation"], kernel["pid"] = correlation, 0
     return [span("cudaLaunchKernel", begin, 1, "cuda_runtime", correlation=correlation), kernel]
 
@@ -35,7 +56,13 @@ def write(path, events):
 def trace(tmp_path_factory):
     """Three operators that each sort key puts in an order of its own."""
     calls = {"aten::a": [(30, 1), (30, 2), (30, 3)], "aten::b": [(70, 9), (2, 8)], "aten::c": [(40, 10)]}
-    events, now = [span("ProfilerStep#1", 0, 300, "user_annotation"), span("ProfilerStep#2", 300, 300, "user_annotation")], 0
+    events, now = (
+        [
+            span("ProfilerStep#1", 0, 300, "user_annotation"),
+            span("ProfilerStep#2", 300, 300, "user_annotation"),
+        ],
+        0,
+    )
     for name, times in calls.items():
         for host, device in times:
             events += [span(name, now + 1, host), *launch(now + 2, now // 100 + 1, device)]
@@ -51,8 +78,20 @@ def letters(*args):
 @pytest.mark.parametrize(
     ("key", "order"),
     [
-        *[("cpu-total", "abc"), ("cpu-avg", "cba"), ("cpu-max", "bca"), ("cpu-min", "abc"), ("cpu-self", "abc")],
-        *[("gpu-total", "bca"), ("gpu-avg", "cba"), ("gpu-max", "cba"), ("gpu-min", "abc"), ("gpu-self", "bca")],
+        *[
+            ("cpu-total", "abc"),
+            ("cpu-avg", "cba"),
+            ("cpu-max", "bca"),
+            ("cpu-min", "abc"),
+            ("cpu-self", "abc"),
+        ],
+        *[
+            ("gpu-total", "bca"),
+            ("gpu-avg", "cba"),
+            ("gpu-max", "cba"),
+            ("gpu-min", "abc"),
+            ("gpu-self", "bca"),
+        ],
         *[("calls", "abc"), ("name", "abc")],
     ],
 )
@@ -70,7 +109,10 @@ def test_rows_can_be_limited_and_excluded(trace):
 
 def test_threads_are_summed_apart(trace):
     rows = tables(trace, "--view", "operator", "--per-thread", "--limit", 1, "--sort", "calls")["operator"]
-    assert [(row["thread"], row["name"], row["calls"]) for row in rows] == [(1, "aten::a", 3), (2, "aten::a", 1)]
+    assert [(row["thread"], row["name"], row["calls"]) for row in rows] == [
+        (1, "aten::a", 3),
+        (2, "aten::a", 1),
+    ]
     assert rows[1]["host_self_percent"] == 100
 
 
@@ -87,12 +129,17 @@ def test_details_follow_their_operator(trace):
 @pytest.mark.parametrize(("unit", "value"), [(None, 91_000), ("us", 91), ("ms", 0.091), ("s", 0.000091)])
 def test_csv_has_the_time_unit(trace, unit, value):
     text = run_summary(trace, "--view", "operator", "--csv", *(["--time-unit", unit] if unit else [])).stdout
-    assert float(by("name", list(csv.DictReader(io.StringIO(text))))["aten::a"][f"host_total_{unit or 'ns'}"]) == value
+    assert (
+        float(by("name", list(csv.DictReader(io.StringIO(text))))["aten::a"][f"host_total_{unit or 'ns'}"])
+        == value
+    )
 
 
 def test_the_default_is_short_and_names_the_views(trace):
     text = run_summary(trace, check=True).stdout
-    assert all(title in text for title in ("Average step\n", "Operators\n", "Kernels\n", "memory-manipulation"))
+    assert all(
+        title in text for title in ("Average step\n", "Operators\n", "Kernels\n", "memory-manipulation")
+    )
     assert "Modules" not in text and len(text.splitlines()) < 40
 
 
@@ -168,7 +215,10 @@ def on_terminal(columns, *args):
     ours, theirs = pty.openpty()
     fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, columns, 0, 0))
     output = b""
-    with subprocess.Popen([PROFCTL, "summary", *args], stdout=theirs) as child, open(ours, "rb", 0) as terminal:
+    with (
+        subprocess.Popen([PROFCTL, "summary", *args], stdout=theirs) as child,
+        open(ours, "rb", 0) as terminal,
+    ):
         os.close(theirs)
         try:
             while chunk := terminal.read(65536):
@@ -181,6 +231,8 @@ def on_terminal(columns, *args):
 
 @pytest.mark.parametrize("columns", [60, 80, 132])
 def test_tables_fit_the_terminal(columns):
-    lines = on_terminal(columns, real_trace("two_ranks"), "--view", "all", "--group-by", "shape", "--per-thread")
+    lines = on_terminal(
+        columns, real_trace("two_ranks"), "--view", "all", "--group-by", "shape", "--per-thread"
+    )
     assert columns - 10 < max(map(len, lines)) <= columns
     assert any("ncclKernel" in line for line in lines)

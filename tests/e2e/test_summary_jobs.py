@@ -16,11 +16,15 @@ def test_a_c_job_with_ranks_and_workers(rig):
     assert len(found["processes"]) == 7
     assert found["breakdown"][0]["time_us"] == approx(sum(row["step_avg_us"] for row in ranks) / 2)
     phases = by("phase", found["model"])
-    assert [phases[name]["calls"] for name in ("total", "loading", "forward", "backward", "optimizer")] == [40] * 5
+    assert [phases[name]["calls"] for name in ("total", "loading", "forward", "backward", "optimizer")] == [
+        40
+    ] * 5
     assert [(row["calls"], row["matched"]) for row in found["collectives"]] == [(20, 20)] * 2
     assert "make batch" in by("name", found["user"])
 
-    alone = tables(rig.folder / "out", "--view", "processes,user", "--no-workers", "--ranks", 1, "--steps", "5-7")
+    alone = tables(
+        rig.folder / "out", "--view", "processes,user", "--no-workers", "--ranks", 1, "--steps", "5-7"
+    )
     assert [(row["rank"], row["steps"]) for row in alone["processes"]] == [(1, 3)]
     assert {row["calls"] for row in alone["user"]} == {3}
 
@@ -38,6 +42,8 @@ def test_a_pytorch_job_fills_the_views_that_its_options_promise(rig):
     reduces = [row for row in found["collectives"] if row["name"] == "gloo:all_reduce"]
     assert [(row["matched"], row["bytes"]) for row in reduces] == [(3, 3 * gradient_bytes)] * 2
     layers = [row for row in found["module"] if "Linear" in row["name"]]
-    assert sum(row["calls"] for row in layers) == 3 * calls and all("Model" in row["parent"] for row in layers)
+    assert sum(row["calls"] for row in layers) == 3 * calls and all(
+        "Model" in row["parent"] for row in layers
+    )
     assert by("phase", found["model"])["backward"]["calls"] == calls
     assert found["memory-peaks"]

@@ -49,9 +49,13 @@ def test_every_operator_has_the_plugins_values(resnet, published):
 def test_every_kernel_has_the_plugins_values(resnet, published):
     ours = by("name", resnet["kernel"])
     assert len(ours) == len(published["kernels"]["data"]["rows"]) == 67
-    for name, tensor_cores, calls, total, mean, most, least, blocks, occupancy in published["kernels"]["data"]["rows"]:
+    for name, tensor_cores, calls, total, mean, most, least, blocks, occupancy in published["kernels"][
+        "data"
+    ]["rows"]:
         row = ours[name]
-        exact = [row[key] for key in ("tensor_cores", "calls", "device_total_us", "device_max_us", "device_min_us")]
+        exact = [
+            row[key] for key in ("tensor_cores", "calls", "device_total_us", "device_max_us", "device_min_us")
+        ]
         assert exact == [tensor_cores == "Yes", calls, total, most, least]
         assert row["device_avg_us"] == approx(mean, abs=0.5)
         assert [row["blocks_per_sm"], row["occupancy_percent"]] == approx([blocks, occupancy], abs=0.0051)
@@ -77,7 +81,9 @@ DEVICE_VALUES = {
 def test_busy_time_and_overlap_are_exact(name, rank):
     found = tables(real_trace(name), "--view", "all", "--ranks", rank)
     (device,) = found["device-time"]
-    times = [device[f"{key}_us"] for key in ("kernel_sum", "span", "busy", "compute", "communication", "overlap")]
+    times = [
+        device[f"{key}_us"] for key in ("kernel_sum", "span", "busy", "compute", "communication", "overlap")
+    ]
     assert [device["kernels"], *times, found["kernel"][0]["device_total_us"]] == DEVICE_VALUES[name, rank]
 
     for step in found["overview"]:
@@ -92,7 +98,12 @@ def test_busy_time_and_overlap_are_exact(name, rank):
 
 def test_collectives_have_their_sizes():
     reduce, broadcast = tables(real_trace("ddp_nccl"), "--view", "collectives")["collectives"]
-    assert (reduce["name"], reduce["group"], reduce["calls"], broadcast["calls"]) == ("nccl:all_reduce", "0", 15, 6)
+    assert (reduce["name"], reduce["group"], reduce["calls"], broadcast["calls"]) == (
+        "nccl:all_reduce",
+        "0",
+        15,
+        6,
+    )
     assert reduce["bytes"] == 3 * 4 * 25_557_032  # three steps of ResNet-50's float parameters
     assert reduce["waiting_us"] is None
 
@@ -164,7 +175,9 @@ def test_pytorchs_own_trace_has_phases_modules_and_stacks(tmp_path):
             assert ours[average.key]["calls"] == average.count
             assert ours[average.key]["host_self_us"] == approx(average.self_cpu_time_total, abs=0.01)
 
-    found = tables(path, "--view", "steps,model,module,operator,function", "--group-by", "stack", "--stack-depth", 3)
+    found = tables(
+        path, "--view", "steps,model,module,operator,function", "--group-by", "stack", "--stack-depth", 3
+    )
     assert [(row["step"], row["state"]) for row in found["steps"]][:4] == [(n, "whole") for n in (1, 2, 3, 4)]
     assert found["steps"][4]["state"] == "stub"
     assert all(row["host_total_us"] > 0 for row in found["model"])

@@ -9,7 +9,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 static void analyse(struct trace *trace)
 {
-	struct analysis_options options = {.by_thread = true, .by_shape = true, .stack_depth = 2, .details = true};
+	struct analysis_options options = {
+		.by_thread = true, .by_shape = true, .stack_depth = 2, .details = true};
 	AUTO_ANALYSIS struct analysis *analysis = NULL;
 	if (analysis_run(trace, &options, &analysis, &(struct error){0}) < 0)
 		abort();

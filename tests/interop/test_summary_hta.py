@@ -18,7 +18,9 @@ def copy_with_launched_work(source, folder):
     for path in source.iterdir():
         trace = json.loads(gzip.decompress(path.read_bytes()))
         events = trace["traceEvents"]
-        launches = {e["args"]["correlation"] for e in events if e.get("cat") in ("cuda_runtime", "cuda_driver")}
+        launches = {
+            e["args"]["correlation"] for e in events if e.get("cat") in ("cuda_runtime", "cuda_driver")
+        }
         work = ("kernel", "gpu_memcpy", "gpu_memset")
         events[:] = [e for e in events if e.get("cat") not in work or e["args"]["correlation"] in launches]
         (folder / path.stem).write_text(json.dumps(trace))
@@ -44,7 +46,12 @@ def test_gpu_time_agrees(tmp_path, name, slack_us):
     for row in theirs["breakdown"]:
         device = devices[row["rank"]]
         launches = sum(stream["launches"] for stream in streams.values() if stream["rank"] == row["rank"])
-        for key, their_key in {"span": "kernel", "idle": "idle", "compute": "compute", "non_compute": "non_compute"}.items():
+        for key, their_key in {
+            "span": "kernel",
+            "idle": "idle",
+            "compute": "compute",
+            "non_compute": "non_compute",
+        }.items():
             assert device[f"{key}_us"] == approx(row[f"{their_key}_time(us)"], abs=slack_us * launches), key
         their_overlap = overlaps[row["rank"]]["comp_comm_overlap_pctg"]
         assert device["overlap_percent"] == approx(their_overlap, abs=0.6 if slack_us else 0.005)

@@ -132,22 +132,37 @@ static void add_values(double *sums, const double *values)
 		sums[i] += values[i];
 }
 
-static void keep_steps(struct measure *measure)
+/* The first window's steps are moved, as a long trace may have too many to hold twice. */
+static void hand_over_steps(struct measure *measure, size_t count)
 {
 	struct analysis_process *process = measure->process;
 	size_t earlier = process->steps.count;
-	for (size_t i = 0; i < measure->steps.count; i++) {
-		struct analysis_step *step = &measure->steps.items[i];
-		tally_finish(step);
-		if (!step_selected(measure, step))
-			continue;
-		*ARRAY_PUSH(&process->steps) = *step;
-		process->recorded_ns += step->values[STEP_DURATION];
+	if (!process->steps.items && count) {
+		process->steps.items = xrealloc(measure->steps.items, count * sizeof *process->steps.items);
+		process->steps.count = process->steps.capacity = count;
+		memset(&measure->steps, 0, sizeof measure->steps);
+		return;
 	}
-	if (earlier && earlier < process->steps.count &&
-	    compare_steps(&process->steps.items[earlier - 1], &process->steps.items[earlier]) > 0)
+	for (size_t i = 0; i < count; i++)
+		*ARRAY_PUSH(&process->steps) = measure->steps.items[i];
+	if (count && compare_steps(&process->steps.items[earlier - 1], &process->steps.items[earlier]) > 0)
 		qsort(process->steps.items, process->steps.count, sizeof *process->steps.items,
 		      compare_steps);
+}
+
+static void keep_steps(struct measure *measure)
+{
+	struct analysis_process *process = measure->process;
+	size_t kept = 0;
+	for (size_t i = 0; i < measure->steps.count; i++) {
+		struct analysis_step step = measure->steps.items[i];
+		if (!step_selected(measure, &step))
+			continue;
+		tally_finish(&step);
+		measure->steps.items[kept++] = step;
+		process->recorded_ns += step.values[STEP_DURATION];
+	}
+	hand_over_steps(measure, kept);
 	tally_finish(&measure->outside);
 	if (measure->trainer || step_selected(measure, &measure->outside)) {
 		add_values(process->totals, measure->outside.values);

@@ -49,7 +49,8 @@ TEST(functions_and_modules_change_no_other_self_time)
 	struct script s = script_start();
 	write_layers(&s);
 	ANALYSED *analysis = analyse(&s, (struct analysis_options){.stack_depth = 2});
-	const struct analysis_group *mm = group_named(analysis, "aten::mm"), *net = group_named(analysis, "Net");
+	const struct analysis_group *mm = group_named(analysis, "aten::mm"),
+				    *net = group_named(analysis, "Net");
 	assert_sum(group_named(analysis, "region")->self_host_ns, 400);
 	assert_sum(mm->self_host_ns, 90);
 	assert_sum(mm->self.device_ns, 70);
@@ -101,7 +102,8 @@ TEST(every_sheet_is_rectangular_or_says_why_it_is_empty)
 			write_layers(&s);
 		else
 			script_rank(&s, 1, 0, "", 1000);
-		ANALYSED *analysis = analyse(&s, (struct analysis_options){.by_thread = true, .details = true});
+		ANALYSED *analysis =
+			analyse(&s, (struct analysis_options){.by_thread = true, .details = true});
 		for (const struct sheet_type *type = sheet_types; type->name; type++) {
 			AUTO_SHEET struct sheet sheet = sheet_make(type, analysis, &(struct view_options){0});
 			assert_int_equal(sheet.cells.count, sheet_rows(&sheet) * sheet.columns.count);
@@ -120,7 +122,8 @@ TEST(sheets_are_written_as_json_and_csv)
 	AUTO_BUFFER struct buffer json = {0}, csv = {0};
 	sheet_json(&sheet, time_unit_find("us"), &json);
 	sheet_csv(&sheet, NULL, &csv);
-	assert_non_null(strstr(buffer_text(&json), "[{\"name\":\"=a\\u0000\\\"\",\"total_us\":1.5,\"share\":null}]"));
+	assert_non_null(
+		strstr(buffer_text(&json), "[{\"name\":\"=a\\u0000\\\"\",\"total_us\":1.5,\"share\":null}]"));
 	assert_non_null(strstr(json.data, "\"unit\":\"percent\",\"shown\":false"));
 	assert_string_equal(buffer_text(&csv), "name,total_ns,share\n\"'=a\\x00\"\"\",1500,\n");
 }
