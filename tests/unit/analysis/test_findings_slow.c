@@ -69,6 +69,34 @@ TEST(a_slow_loader_is_one_finding_whatever_its_symptoms)
 	                NULL);
 }
 
+static struct script job_with_a_worker(bool crowded, int fetch_ms)
+{
+	struct script script = JOB(.ranks = 1, .change = all_load_slowly, .crowded = crowded), *s = &script;
+	s->process = 2;
+	size_t metadata = pack_map(&s->packed, "metadata");
+	pack_text(&s->packed, "role", "loader worker 0");
+	pack_close(&s->packed, metadata);
+	pack_int(&s->packed, "parent_pid", 100);
+	script_process(s, 200, "stalled", 0, MS(4000));
+	SPAN(s, LOADING, "fetch", MS(300), MS(300 + fetch_ms));
+	return script;
+}
+
+TEST(the_advice_follows_what_the_workers_did)
+{
+	assert_findings(job_with_a_worker(true, 196), "input_bound 0 loading 50%", "num_workers=3");
+	assert_findings(job_with_a_worker(false, 2), "input_bound 0 loading 50%", "handing batches over");
+	assert_findings(job_with_a_worker(true, 2), "", "too few CPUs");
+}
+
+TEST(a_piece_of_a_step_is_not_judged)
+{
+	START_SCRIPT("running", MS(50));
+	SPAN(s, LOADING, "load", 200, MS(40));
+	RECORD(s, STEP, 0, NULL, MS(50), MS(50) - 100, 8, 0, TRACE_CUT);
+	assert_findings(script, "", "no whole step");
+}
+
 TEST(prefetching_on_another_thread_is_no_wait)
 {
 	struct script script = JOB(.ranks = 1), *s = &script;
@@ -227,7 +255,7 @@ TEST(losses_come_after_the_findings_that_they_weaken)
 TEST(a_trace_with_nothing_in_it_has_no_findings)
 {
 	assert_findings(script_start(), "", "\"processes\": 0");
-	assert_findings(write_job((struct written_job){.ranks = 2}), "", "no whole step");
+	assert_findings(write_job((struct written_job){.ranks = 2}), "", "With no steps");
 }
 
 int main(void)
@@ -235,6 +263,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_healthy_job_has_no_findings),
 		cmocka_unit_test(a_slow_loader_is_one_finding_whatever_its_symptoms),
+		cmocka_unit_test(the_advice_follows_what_the_workers_did),
+		cmocka_unit_test(a_piece_of_a_step_is_not_judged),
 		cmocka_unit_test(prefetching_on_another_thread_is_no_wait),
 		cmocka_unit_test(a_straggler_is_named_with_its_phase),
 		cmocka_unit_test(ranks_that_take_turns_are_no_straggler),

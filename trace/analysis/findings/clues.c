@@ -158,9 +158,10 @@ static void note_loading(struct gatherer *gatherer, const struct trace_event *ev
 {
 	if (gatherer->step_lane && event->lane != gatherer->step_lane)
 		return;
-	*clue(gatherer, event, CLUE_BLOCKING_LOADS) += (double)(event->end_ns - event->begin_ns);
-	if (!gatherer->member->loader_name)
-		gatherer->member->loader_name = event->name;
+	double ns = (double)(event->end_ns - event->begin_ns);
+	*clue(gatherer, event, CLUE_BLOCKING_LOADS) += ns;
+	span_times_add(&gatherer->member->loads,
+	               (struct span_time){event->name, .ns = is_summed(gatherer, event) ? ns : 0});
 }
 
 static int on_event(void *context, const struct trace_event *event)
@@ -268,6 +269,14 @@ static bool same_place(const struct trace_process *a, const struct trace_process
 	return strcmp(a->host, b->host) == 0 && strcmp(a->job, b->job) == 0;
 }
 
+/* A fork server may stand between a trainer and its workers. */
+static bool is_worker_of(const struct trace_process *process, const struct trace_process *trainer)
+{
+	return strstr(process->role, "loader worker") &&
+	       (process->parent_pid == trainer->pid ||
+	        (trainer->rank >= 0 && process->rank == trainer->rank));
+}
+
 static int gather_member(struct member *member, const struct analysis *analysis, struct error *err)
 {
 	const struct trace_process *source = member->source;
@@ -278,7 +287,7 @@ static int gather_member(struct member *member, const struct analysis *analysis,
 		                            .device_busy_until_ns = process->begin_ns,
 		                            .first_step = TRACE_NO_STEP};
 		struct trace_visitor visitor = {.context = &gatherer, .event = on_event, .leave = on_leave};
-		if (process->parent_pid == source->pid && strstr(process->role, "worker"))
+		if (is_worker_of(process, source))
 			visitor = (struct trace_visitor){.context = member, .event = on_worker_event};
 		else if (process->pid != source->pid || process->rank != source->rank)
 			continue;

@@ -3,6 +3,7 @@
 #include "rules.h"
 
 #define MIN_EXCUSED_SHARE 0.05
+#define MIN_RECORDING_NS (1.0 * NS_PER_MS)
 
 static void (*const rules[])(struct findings *findings, struct job *job) = {
 	rule_collections, rule_input,           rule_straggler,    rule_outliers,      rule_communication,
@@ -26,10 +27,10 @@ static void rank_findings(struct findings *findings)
 	}
 }
 
-static void note(struct findings *findings, char *text)
+void findings_note(struct findings *findings, char *text)
 {
-	for (size_t i = 0; i < findings->notes.count; i++) {
-		if (strcmp(findings->notes.items[i], text) == 0) {
+	ARRAY_EACH (known, &findings->notes) {
+		if (strcmp(*known, text) == 0) {
 			free(text);
 			return;
 		}
@@ -40,30 +41,30 @@ static void note(struct findings *findings, char *text)
 static void note_blind_spots(struct findings *findings, const struct job *job)
 {
 	const struct member *first = job->members.items[0];
-	if (job->stepless)
-		note(findings,
-		     xstrdup(first->process->counted_steps
-		                     ? "The ranks have no whole step in common, so their mean steps were judged."
-		                     : "With no whole step, the recording was judged as one; profd_step() or "
-		                       "profd.step() marks steps."));
+	if (job->stepless && first->process->counted_steps)
+		findings_note(
+			findings,
+			xstrdup("The ranks have no whole step in common, so their mean steps were judged."));
+	else if (job->stepless && first->process->steps.count)
+		findings_note(
+			findings,
+			xstrdup("The trace has no whole step to judge; record for longer, or with --steps."));
+	else if (job->stepless)
+		findings_note(
+			findings,
+			xstrdup("With no steps, the recording was judged as one; profd_step() or profd.step() marks them."));
 	if (first->source->world_size > (int64_t)job->members.count)
-		note(findings,
-		     xasprintf("The trace has %zu of %" PRId64 " ranks; give the others' traces too, "
-		               "to find a straggler among them.",
-		               job->members.count, first->source->world_size));
+		findings_note(findings, xasprintf("The trace has %zu of %" PRId64
+		                                  " ranks; give the others' traces too, "
+		                                  "to find a straggler among them.",
+		                                  job->members.count, first->source->world_size));
 	if (job->excused_share >= MIN_EXCUSED_SHARE)
-		note(findings,
-		     xasprintf(
-			     "Evaluation, checkpoints or the starts of epochs took %.0f%% of the time. Their %zu "
-			     "steps were left out; --steps 1- includes them.",
-			     100 * job->excused_share, job->excused_steps));
-	msgpack_object_map metadata = object_map(first->source->metadata, NULL);
-	for (uint32_t i = 0; i < metadata.size; i++) {
-		msgpack_object_str key = object_text(&metadata.ptr[i].key, NULL);
-		msgpack_object_str text = object_text(&metadata.ptr[i].val, NULL);
-		if (key.size > 5 && memcmp(key.ptr, "note.", 5) == 0 && text.size)
-			note(findings, xasprintf("The job says: %.*s", (int)text.size, text.ptr));
-	}
+		findings_note(
+			findings,
+			xasprintf(
+				"Evaluation, checkpoints or the starts of epochs took %.0f%% of the time. Their %zu "
+				"steps were left out; --steps 1- includes them.",
+				100 * job->excused_share, job->excused_steps));
 }
 
 /* Only how a process stood in its last window is judged. */
@@ -73,8 +74,9 @@ static void note_earlier_hangs(struct findings *findings, const struct trace *tr
 		return;
 	ARRAY_EACH (file, &trace->files)
 		if (saved_by_trigger(*file, "hang"))
-			note(findings, xasprintf("A hang saved %s; diagnose that file alone to see it.",
-			                         (*file)->path));
+			findings_note(findings,
+			              xasprintf("A hang saved %s; diagnose that file alone to see it.",
+			                        (*file)->path));
 }
 
 /* In a trace of several jobs, a title must say which it means. */
@@ -87,13 +89,21 @@ static void name_job(struct finding *finding, const struct job *job)
 	                         : xasprintf("%s (job %s)", title, job->name);
 }
 
+/* A piece of a step says nothing about the job's speed, and nor does the start of one that then stopped. */
+static bool is_measurable(const struct job *job, bool stopped)
+{
+	const struct analysis_process *first = job->members.items[0]->process;
+	return job->step_ns > 0 && (first->counted_steps ||
+	                            (!first->steps.count && !stopped && job->step_ns >= MIN_RECORDING_NS));
+}
+
 static void judge(struct findings *findings, struct job *job, bool among_others)
 {
 	size_t first = findings->list.count;
 	rule_stopped(findings, job);
-	/* A job that stopped in its first step has shown only its start. */
-	bool measurable = job->step_ns > 0 && !(job->stepless && findings->list.count > first &&
-	                                        findings->list.items[first].order == ORDER_STOPS_THE_JOB);
+	bool measurable =
+		is_measurable(job, findings->list.count > first &&
+	                                   findings->list.items[first].order == ORDER_STOPS_THE_JOB);
 	for (size_t i = 0; measurable && i < COUNT_OF(rules); i++)
 		rules[i](findings, job);
 	for (size_t i = first; among_others && i < findings->list.count; i++)

@@ -19,7 +19,7 @@ static bool rank_is_taken(const struct analysis *analysis, const struct trace_pr
 static bool is_member(const struct analysis *analysis, const struct analysis_process *process)
 {
 	const struct trace_process *source = process->source;
-	return !process->helper || (source->rank >= 0 && !strstr(source->role, "worker") &&
+	return !process->helper || (source->rank >= 0 && !strstr(source->role, "loader worker") &&
 	                            !strstr(source->role, "launcher") && !rank_is_taken(analysis, source));
 }
 
@@ -210,6 +210,7 @@ static void member_free(struct member *member)
 	span_times_done(&member->spans);
 	span_times_done(&member->syncs);
 	span_times_done(&member->idle);
+	span_times_done(&member->loads);
 	free(member->ending.open.items);
 	for (size_t i = 0; i < member->ending.collectives.count; i++)
 		free(member->ending.collectives.items[i].group);

@@ -71,7 +71,7 @@ struct member {
 	 * time by the span that the host was in. */
 	struct span_times spans, syncs, idle;
 	double summed_steps;
-	uint32_t loader_name;
+	struct span_times loads;  /* with their children, on the thread that steps */
 	double fetches, fetch_ns; /* in its loader's workers */
 	bool pytorch;
 	struct ending ending;

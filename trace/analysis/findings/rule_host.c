@@ -8,6 +8,7 @@
 #define MIN_INPUT_SHARE 0.10
 #define MIN_NOISY_INPUT_SHARE 0.20
 #define MIN_NOISY_INPUT_NS (5.0 * NS_PER_MS)
+#define MAX_NOISY_HAND_OVER_NS (100.0 * NS_PER_MS)
 
 double blamed_ns(const struct job *job, const struct cell *cell)
 {
@@ -63,9 +64,22 @@ void rule_collections(struct findings *findings, struct job *job)
 		               "that the pauses coincide.");
 }
 
+static uint32_t loader_name(const struct member *member)
+{
+	const struct span_time *largest = span_times_largest(&member->loads);
+	return largest ? largest->name : TRACE_NAME_NONE;
+}
+
+/* Whether the loader's workers are too quick to explain the wait, which then goes into handing batches over.
+ */
+static bool hand_over_is_slow(const struct member *member, double wait_ns)
+{
+	return member->fetches > 0 && member->fetch_ns / member->fetches < wait_ns / 2;
+}
+
 static void advise_on_input(struct finding *finding, const struct job *job, const struct member *member)
 {
-	const char *loader = trace_name(job->analysis->trace, member->loader_name).data;
+	const char *loader = trace_name(job->analysis->trace, loader_name(member)).data;
 	double loading_ns = job_series(job, CLUE_PHASE + PHASE_LOADING, MOST).mean;
 	double others_ns = fmax(job->step_ns - finding->cost_ns, 1);
 	if (strstr(loader, "_SingleProcessDataLoaderIter")) {
@@ -82,6 +96,13 @@ static void advise_on_input(struct finding *finding, const struct job *job, cons
 		                 "A worker takes %s to fetch a batch, and the rest of the step takes %s.",
 		                 TIME(fetch_ns), TIME(others_ns));
 		finding_number(finding, "fetch_ns", fetch_ns);
+		if (hand_over_is_slow(member, finding->cost_ns)) {
+			finding_advice(
+				finding,
+				"The time goes into handing batches over: return a few large tensors rather than many small ones, "
+				"and give each rank and worker a core, or use fewer workers.");
+			return;
+		}
 		finding_advice(
 			finding,
 			"At one batch a step, keeping up takes num_workers=%.0f, each with a free core. "
@@ -115,11 +136,19 @@ void report_input(struct findings *findings, struct job *job)
 		worst_ns = fmax(worst_ns, mean_ns);
 	}
 	const struct member *member = job->members.items[worst];
+	if (job->noisy && hand_over_is_slow(member, wait.mean) && wait.median < MAX_NOISY_HAND_OVER_NS) {
+		findings_note(
+			findings,
+			xasprintf(
+				"Training waits %s %s for batches that workers fetch in %s: the host may have too few CPUs for them.",
+				TIME(wait.mean), per_step(job), TIME(member->fetch_ns / member->fetches)));
+		return;
+	}
 	struct finding *finding = finding_add(findings, job, "input_bound", wait.mean);
 	finding->phase = analysis_phase_name(PHASE_LOADING);
 	finding_evidence(finding, "%s waits %s %s for %s (median %s, longest %s).",
 	                 job->has_device ? "The GPU" : "Training", TIME(wait.mean), per_step(job),
-	                 name_phrase(job, member->loader_name).text, TIME(wait.median), TIME(wait.max));
+	                 name_phrase(job, loader_name(member)).text, TIME(wait.median), TIME(wait.max));
 	finding_blame_largest(finding, job, CLUE_INPUT_WAIT);
 	finding_title(finding, "Input-bound: data loading holds up %s", blamed_phrase(finding, job).text);
 	finding_number(finding, "median_wait_ns", wait.median);

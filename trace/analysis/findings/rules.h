@@ -20,7 +20,8 @@ void rule_tensor_cores(struct findings *findings, struct job *job);
 void rule_memory_growth(struct findings *findings, struct job *job);
 void rule_losses(struct findings *findings, const struct analysis *analysis);
 
-/* Reports the loader whatever its share, as when it makes a rank late. */
+/* Reports the loader whatever its share, as when it makes a rank late; or only notes it, if noise is to
+ * blame. */
 void report_input(struct findings *findings, struct job *job);
 
 /* The least that one step must lose to stand out from the job's ordinary variation. */
@@ -35,6 +36,9 @@ static inline bool saved_by_trigger(const struct trace_file *file, const char *t
 }
 
 /* ---- Writing ---- */
+
+/* Takes `text`. */
+void findings_note(struct findings *findings, char *text);
 
 /* Valid until the next one is added. `job` is NULL for a finding about the whole trace. */
 struct finding *finding_add(struct findings *findings, const struct job *job, const char *kind,
