@@ -2,18 +2,15 @@
 
 import json
 import subprocess
-from pathlib import Path
 
 import pytest
+from harness import PROFCTL, ROOT
 
-ROOT = Path(__file__).resolve().parents[2]
 TRACES = ROOT.parent / "shared" / "traces"
 
 
 def diff(*arguments):
-    return subprocess.run(
-        [ROOT / "build/bin/profctl", "diff", *arguments], capture_output=True, text=True, check=False
-    )
+    return subprocess.run([PROFCTL, "diff", *arguments], capture_output=True, text=True, check=False)
 
 
 def write_run(path, steps=5, loading=100, operators=(("aten::mm", 600), ("aten::add", 300)), marked=True):

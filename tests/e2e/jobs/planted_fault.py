@@ -2,6 +2,7 @@
 
 import argparse
 import gc
+import io
 import multiprocessing
 import signal
 import tempfile
@@ -55,6 +56,11 @@ class Model(torch.nn.Sequential):
         return output
 
 
+def wait_for_ever():
+    with torch.profiler.record_function("stuck"):
+        signal.pause()
+
+
 def train():
     model = torch.nn.parallel.DistributedDataParallel(Model())
     optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
@@ -67,7 +73,12 @@ def train():
             kept.append(torch.ones(1 << 18))
         if step == 8 and planted("hiccup"):
             time.sleep(15 * DELAY_S)
-        if step == 8 and planted("kill"):
+        if step == 8 and planted("checkpoint"):
+            torch.save(model.state_dict(), io.BytesIO())
+            time.sleep(15 * DELAY_S)
+        if step == 8 and planted("hang"):
+            wait_for_ever()
+        if step == 12 and planted("kill"):
             with torch.profiler.record_function("doomed"):
                 signal.raise_signal(signal.SIGKILL)
         optimizer.zero_grad()

@@ -272,7 +272,7 @@ static bool same_place(const struct trace_process *a, const struct trace_process
 /* A fork server may stand between a trainer and its workers. */
 static bool is_worker_of(const struct trace_process *process, const struct trace_process *trainer)
 {
-	return strstr(process->role, "loader worker") &&
+	return strstr(process->role, "worker") && process->pid != trainer->pid &&
 	       (process->parent_pid == trainer->pid ||
 	        (trainer->rank >= 0 && process->rank == trainer->rank));
 }
