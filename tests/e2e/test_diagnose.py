@@ -6,11 +6,9 @@ import sys
 
 import pytest
 from harness import BUILD, PROFCTL, ROOT, wait_until
-from python_rig import JOBS
-from python_rig import torch_rig as rig  # noqa: F401
 
 TRACES = ROOT.parent / "shared" / "traces"
-JOB = [sys.executable, JOBS / "planted_fault.py"]
+JOB = [sys.executable, ROOT / "tests/e2e/jobs/planted_fault.py"]
 
 needs_traces = pytest.mark.skipif(not TRACES.is_dir(), reason="the real traces are absent")
 
@@ -76,63 +74,64 @@ def test_names_cannot_drive_the_terminal(tmp_path):
     assert json.loads(diagnose(tmp_path, "--json", "--steps", "2-3"))["steps"] == 2
 
 
-def test_a_straggler_in_pytorchs_own_traces(rig, tmp_path):
-    subprocess.run([*JOB, "backward:0", "--torch-profiler", tmp_path], env=rig.env, check=True)
+def test_a_straggler_in_pytorchs_own_traces(tmp_path):
+    subprocess.run([*JOB, "backward:0", "--torch-profiler", tmp_path], check=True)
     assert cause(findings_of(tmp_path)[0]) == ("straggler", [0], "backward")
 
 
-def recorded(rig, *faults, options=(), status=0):
+def recorded(profd, *faults, options=(), status=0):
     """The findings that `record` ends with."""
-    return rig.collect("record", "-f", "none", *options, "--", *JOB, *faults, status=status)[0]["findings"]
+    return profd.collect("record", "-f", "none", *options, "--", *JOB, *faults, status=status)[0]["findings"]
 
 
-def test_a_healthy_job_with_a_checkpoint_has_no_findings(rig):
-    assert recorded(rig, "checkpoint:0", "--steps=30", options=["--memory"]) == []
+def test_a_healthy_job_with_a_checkpoint_has_no_findings(profd):
+    assert recorded(profd, "checkpoint:0", "--steps=30", options=["--memory"]) == []
 
 
-def test_a_healthy_job_in_c_has_no_findings(rig, tmp_path):
-    done = rig.ctl("record", "-o", tmp_path, "--", BUILD / "examples/trainer", 300)
+def test_a_healthy_job_in_c_has_no_findings(profd, tmp_path):
+    done = profd.ctl("record", "-o", tmp_path, "--", BUILD / "examples/trainer", 300)
     assert "No findings in 29" in done.stderr
 
 
-def test_a_slow_loader_comes_first(rig, tmp_path):
-    done = rig.ctl("record", "-f", "none", "-o", tmp_path, "--", *JOB, "loader")
+def test_a_slow_loader_comes_first(profd, tmp_path):
+    done = profd.ctl("record", "-f", "none", "-o", tmp_path, "--", *JOB, "loader")
     assert "1. Input-bound: data loading holds up every rank" in done.stderr
     assert "Try: Give the DataLoader num_workers=" in done.stderr
 
 
-def test_a_rank_with_slow_workers_is_no_straggler_and_a_leak_is_seen(rig):
-    first, *rest = recorded(rig, "loader:0", "leak:1", "--workers=1", options=["--memory"])
+def test_a_rank_with_slow_workers_is_no_straggler_and_a_leak_is_seen(profd):
+    first, *rest = recorded(profd, "loader:0", "leak:1", "--workers=1", options=["--memory"])
     assert cause(first) == ("input_bound", [0], "loading")
     assert "fetch_ns" in first["numbers"]
     assert [cause(finding) for finding in rest] == [("memory_growth", [1], None)]
     assert rest[0]["numbers"]["bytes_per_step"] == pytest.approx(1 << 20, rel=0.02)
 
 
-def test_a_straggler_comes_first(rig):
-    assert [cause(finding) for finding in recorded(rig, "forward:1")] == [("straggler", [1], "forward")]
+def test_a_straggler_comes_first(profd):
+    assert [cause(finding) for finding in recorded(profd, "forward:1")] == [("straggler", [1], "forward")]
 
 
-def test_a_collection_pause_comes_first(rig):
-    (finding,) = recorded(rig, "gc:1")
+def test_a_collection_pause_comes_first(profd):
+    (finding,) = recorded(profd, "gc:1")
     assert cause(finding) == ("gc_pause", [1], None)
     assert finding["numbers"]["full_collections"] >= 4
 
 
-def test_a_killed_rank_comes_before_its_slow_step(rig):
-    crash, outlier = recorded(rig, "hiccup:0", "kill:1", status=1)
+def test_a_killed_rank_comes_before_its_slow_step(profd):
+    crash, outlier = recorded(profd, "hiccup:0", "kill:1", status=1)
     assert (cause(crash), crash["numbers"]["last_step"]) == (("crash", [1], None), 11)
     assert "died in 'doomed'" in crash["evidence"][0]
     assert (cause(outlier), outlier["numbers"]["steps"][0]) == (("outlier_steps", [0], "other"), 8)
 
 
-def test_a_hang_names_the_rank_its_collective_and_its_stack(rig):
-    capture = rig.start("--history", "60s", "--trigger", "hang=3s")
-    with rig.job(*JOB, "hang:1", endless=True):
-        rig.wait_for_processes(2, lambda process: process["steps"] == 8)
-        wait_until(lambda: rig.capture(capture)["triggers"], "the trigger")
-        hang = rig.collect("stop", capture)[0]["findings"][0]
-    assert (cause(hang), hang["numbers"]["last_step"]) == (("hang", [1], None), 7)
-    assert "Rank 0 entered 'gloo:all_reduce'" in hang["evidence"][0]
-    assert "is in 'stuck'" in hang["evidence"][1]
-    assert "in wait_for_ever" in hang["stacks"]
+def test_a_hang_names_the_rank_its_collective_and_its_stack(profd):
+    capture = profd.start("--history", "60s", "--trigger", "hang=4s")
+    profd.spawn(PROFCTL, "record", "--", *JOB, "hang:1")  # `record` waits for PyTorch's adapter
+    wait_until(lambda: profd.capture(capture)["triggers"], "the trigger")
+    for verb in ("snapshot", "stop"):
+        report, _ = profd.collect(verb, capture, "-f", "none")
+        hang = report["findings"][0]
+        assert (cause(hang), hang["numbers"]["last_step"]) == (("hang", [1], None), 7)
+        assert "Rank 0 entered 'gloo:all_reduce'" in hang["evidence"][0]
+        assert "is in 'stuck'" in hang["evidence"][1]
+    assert "in wait_for_ever" in diagnose(report["files"][0])

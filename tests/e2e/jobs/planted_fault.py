@@ -4,6 +4,7 @@ import argparse
 import gc
 import io
 import multiprocessing
+import os
 import signal
 import tempfile
 import time
@@ -89,6 +90,7 @@ def train():
 
 def run_rank(rank, store):
     torch.set_num_threads(1)
+    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
     dist.init_process_group("gloo", init_method=f"file://{store}", rank=rank, world_size=RANKS)
     if options.torch_profiler:
         with torch.profiler.profile(

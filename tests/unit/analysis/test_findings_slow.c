@@ -33,7 +33,7 @@ TEST(a_healthy_job_has_no_findings)
 	assert_findings(JOB(.ranks = 1), "", "\"steps\": 20");
 	assert_findings(JOB(.ranks = 4, .skew_ns = MS(70)), "", NULL);
 	assert_findings(JOB(.ranks = 2, .change = slow_start), "", "\"steps\": 19");
-	assert_findings(JOB(.ranks = 2, .change = evaluation), "", "took 47% of the time. Their 2 steps");
+	assert_findings(JOB(.ranks = 2, .change = evaluation), "", "took 47% of the time");
 	assert_findings(JOB(.ranks = 2, .change = scheduler, .crowded = true), "", NULL);
 }
 
@@ -84,6 +84,10 @@ static struct script job_with_a_worker(bool crowded, int fetch_ms)
 
 TEST(the_advice_follows_what_the_workers_did)
 {
+	struct script many_batches_a_step = job_with_a_worker(true, 19);
+	for (int i = 1; i < 200; i++)
+		SPAN(&many_batches_a_step, LOADING, "fetch", MS(300 + 19 * i), MS(319 + 19 * i));
+	assert_findings(many_batches_a_step, "input_bound 0 loading 50%", "num_workers=3");
 	assert_findings(job_with_a_worker(true, 196), "input_bound 0 loading 50%", "num_workers=3");
 	assert_findings(job_with_a_worker(false, 2), "input_bound 0 loading 50%", "handing batches over");
 	assert_findings(job_with_a_worker(true, 2), "", "too few CPUs");

@@ -83,6 +83,16 @@ TEST(a_hang_is_a_symptom_of_the_death_before_it)
 	assert_findings(script, "crash 1", "died in 'aten::mm', under 'forward'");
 }
 
+TEST(of_deaths_seen_together_the_first_to_fall_silent_is_the_cause)
+{
+	START_JOB(2);
+	END_RANK(0, "died", 200);
+	enter_collective(s, "0", 10);
+	END(s, STOP_NS + MS(150), 0);
+	END_RANK(1, "died", 201);
+	assert_findings(script, "crash 1", NULL);
+}
+
 static void load_slowly(struct plan *plan, __attribute__((unused)) int rank, __attribute__((unused)) int step)
 {
 	plan->loading = 98;
@@ -136,6 +146,7 @@ int main(void)
 		cmocka_unit_test(nobody_is_blamed_if_all_wait),
 		cmocka_unit_test(a_timeout_is_a_symptom_of_the_hang),
 		cmocka_unit_test(a_hang_is_a_symptom_of_the_death_before_it),
+		cmocka_unit_test(of_deaths_seen_together_the_first_to_fall_silent_is_the_cause),
 		cmocka_unit_test(an_end_that_leaves_nothing_undone_hides_no_other_finding),
 		cmocka_unit_test(a_pause_is_no_hang_unless_the_trigger_says_so),
 		cmocka_unit_test(a_window_that_closes_while_one_rank_waits_shows_no_hang),

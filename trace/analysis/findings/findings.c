@@ -62,9 +62,9 @@ static void note_blind_spots(struct findings *findings, const struct job *job)
 		findings_note(
 			findings,
 			xasprintf(
-				"Evaluation, checkpoints or the starts of epochs took %.0f%% of the time. Their %zu "
+				"Evaluation, checkpoints or the starts of epochs took %.0f%% of the time. Their "
 				"steps were left out; --steps 1- includes them.",
-				100 * job->excused_share, job->excused_steps));
+				100 * job->excused_share));
 }
 
 /* Only how a process stood in its last window is judged. */

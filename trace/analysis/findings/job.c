@@ -153,12 +153,10 @@ static void drop_unusual_steps(struct job *job)
 	job->median_step_ns = job_series(job, STEP_DURATION, AVERAGE).median;
 	if (count_steps(job, is_warm) > 0)
 		keep_steps(job, is_warm);
-	size_t steps = job->steps;
-	if (count_steps(job, only_trains) <= steps / 2)
+	if (count_steps(job, only_trains) <= job->steps / 2)
 		return; /* then it is how the job trains */
 	double mean_ns = job_series(job, STEP_DURATION, AVERAGE).mean;
 	keep_steps(job, only_trains);
-	job->excused_steps = steps - job->steps;
 	job->excused_share = 1 - job_series(job, STEP_DURATION, AVERAGE).mean / mean_ns;
 }
 

@@ -94,8 +94,7 @@ struct job {
 	/* It computes on CPUs that may be oversubscribed, where the scheduler alone makes ranks late. */
 	bool noisy;
 	double step_ns, median_step_ns;
-	size_t excused_steps; /* left out, as they evaluate, save or start an epoch */
-	double excused_share; /* of the job's time, that this other work took */
+	double excused_share; /* of its time, in evaluation, checkpoints and the starts of epochs */
 	/* What the findings so far account for, so that later rules do not report their symptoms. */
 	bool blamed_gc, blamed_input;
 	const struct member *straggler;

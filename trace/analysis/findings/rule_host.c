@@ -70,14 +70,20 @@ static uint32_t loader_name(const struct member *member)
 	return largest ? largest->name : TRACE_NAME_NONE;
 }
 
-/* Whether the loader's workers are too quick to explain the wait, which then goes into handing batches over.
- */
-static bool hand_over_is_slow(const struct member *member, double wait_ns)
+/* The workers' time for one step's batches. The window's edges cut fetches off, so it is at least one's. */
+static double fetching_ns(const struct member *member)
 {
-	return member->fetches > 0 && member->fetch_ns / member->fetches < wait_ns / 2;
+	return member->fetch_ns / fmin(member->fetches, fmax((double)member->process->steps.count, 1));
 }
 
-static void advise_on_input(struct finding *finding, const struct job *job, const struct member *member)
+/* Whether the workers are too quick to explain the wait, which then goes into handing batches over. */
+static bool hand_over_is_slow(const struct member *member, double wait_ns)
+{
+	return member->fetches > 0 && fetching_ns(member) < wait_ns / 2;
+}
+
+static void advise_on_input(struct finding *finding, const struct job *job, const struct member *member,
+                            double own_wait_ns)
 {
 	const char *loader = trace_name(job->analysis->trace, loader_name(member)).data;
 	double loading_ns = job_series(job, CLUE_PHASE + PHASE_LOADING, MOST).mean;
@@ -91,23 +97,23 @@ static void advise_on_input(struct finding *finding, const struct job *job, cons
 			fmin(ceil(loading_ns / others_ns) + 1, 32),
 			job->has_device ? " and pin_memory=True" : "");
 	} else if (member->fetches > 0) {
-		double fetch_ns = member->fetch_ns / member->fetches;
-		finding_evidence(finding,
-		                 "A worker takes %s to fetch a batch, and the rest of the step takes %s.",
-		                 TIME(fetch_ns), TIME(others_ns));
+		double fetch_ns = fetching_ns(member);
+		finding_evidence(
+			finding,
+			"Fetching a step's data takes a worker %s, and the rest of the step takes %s.",
+			TIME(fetch_ns), TIME(others_ns));
 		finding_number(finding, "fetch_ns", fetch_ns);
-		if (hand_over_is_slow(member, finding->cost_ns)) {
+		if (hand_over_is_slow(member, own_wait_ns)) {
 			finding_advice(
 				finding,
 				"The time goes into handing batches over: return a few large tensors rather than many small ones, "
-				"and give each rank and worker a core, or use fewer workers.");
+				"give each rank and worker a core, and set persistent_workers=True.");
 			return;
 		}
-		finding_advice(
-			finding,
-			"At one batch a step, keeping up takes num_workers=%.0f, each with a free core. "
-			"Set persistent_workers=True if epochs are short.",
-			ceil(fetch_ns / others_ns) + 1);
+		finding_advice(finding,
+		               "Keeping up takes num_workers=%.0f, each with a free core. "
+		               "Set persistent_workers=True if epochs are short.",
+		               ceil(fetch_ns / others_ns) + 1);
 	} else if (strstr(loader, "DataLoader")) {
 		finding_advice(finding, "Raise the DataLoader's num_workers and prefetch_factor, and set "
 		                        "persistent_workers=True.");
@@ -136,12 +142,12 @@ void report_input(struct findings *findings, struct job *job)
 		worst_ns = fmax(worst_ns, mean_ns);
 	}
 	const struct member *member = job->members.items[worst];
-	if (job->noisy && hand_over_is_slow(member, wait.mean) && wait.median < MAX_NOISY_HAND_OVER_NS) {
+	if (job->noisy && hand_over_is_slow(member, worst_ns) && wait.median < MAX_NOISY_HAND_OVER_NS) {
 		findings_note(
 			findings,
 			xasprintf(
 				"Training waits %s %s for batches that workers fetch in %s: the host may have too few CPUs for them.",
-				TIME(wait.mean), per_step(job), TIME(member->fetch_ns / member->fetches)));
+				TIME(wait.mean), per_step(job), TIME(fetching_ns(member))));
 		return;
 	}
 	struct finding *finding = finding_add(findings, job, "input_bound", wait.mean);
@@ -153,7 +159,7 @@ void report_input(struct findings *findings, struct job *job)
 	finding_title(finding, "Input-bound: data loading holds up %s", blamed_phrase(finding, job).text);
 	finding_number(finding, "median_wait_ns", wait.median);
 	finding_number(finding, "longest_wait_ns", wait.max);
-	advise_on_input(finding, job, member);
+	advise_on_input(finding, job, member, worst_ns);
 }
 
 /* One long wait is an outlier, not a slow loader. N workers that are too slow stall every Nth step. */

@@ -2,6 +2,7 @@
 #include "rules.h"
 
 #define MIN_SILENCE_NS (1.0 * NS_PER_S)
+#define SAME_MOMENT_NS (5.0 * NS_PER_MS)
 #define LONG_SILENCE_NS (60.0 * NS_PER_S)
 
 enum {
@@ -56,13 +57,20 @@ static bool anyone_waits(const struct job *job)
 	return false;
 }
 
+/* A daemon that lags sees several deaths at once. */
+static bool went_earlier(const struct member *a, const struct member *b)
+{
+	if (fabs((double)a->source->end_ns - (double)b->source->end_ns) > SAME_MOMENT_NS)
+		return a->source->end_ns < b->source->end_ns;
+	return a->ending.last_event_ns < b->ending.last_event_ns;
+}
+
 static const struct member *first_to_die(const struct job *job)
 {
 	const struct member *first = NULL;
 	for (size_t i = 0; i < job->members.count; i++) {
 		const struct member *member = job->members.items[i];
-		if (member->source->state == TRACE_PROCESS_DIED &&
-		    (!first || member->source->end_ns < first->source->end_ns))
+		if (member->source->state == TRACE_PROCESS_DIED && (!first || went_earlier(member, first)))
 			first = member;
 	}
 	return first;
