@@ -51,6 +51,30 @@ struct open_span final : at::ObserverContext {
 	}
 };
 
+/* Finds a name's handle by its address, which is cheaper than hashing it. PyTorch reuses addresses for other
+ * names, so a hit is checked against a copy. Returns 0 for a name that must travel inline. */
+profd_name_t name_handle(const char *text)
+{
+	constexpr int slot_bits = 12;
+	static std::atomic<profd_name_t> slots[1 << slot_bits];
+	static std::atomic<const char *> copies[1 << 16];
+	auto &slot = slots[(uintptr_t)text * UINT64_C(0x9e3779b97f4a7c15) >> (64 - slot_bits)];
+	/* Relaxed is enough for a guess. */
+	profd_name_t name = slot.load(std::memory_order_relaxed);
+	/* [name-copy] Acquire. */
+	const char *copy = copies[name].load(std::memory_order_acquire);
+	if (copy && strcmp(copy, text) == 0)
+		return name;
+	name = profd_name_try(text, strlen(text));
+	if (!name || name >= std::size(copies))
+		return name;
+	/* [name-copy] Release. Two threads may both copy, and then one copy is lost for good. */
+	if (!copies[name].load(std::memory_order_relaxed))
+		copies[name].store(strdup(text), std::memory_order_release);
+	slot.store(name, std::memory_order_relaxed);
+	return name;
+}
+
 class arguments
 {
 public:
@@ -166,9 +190,10 @@ __attribute__((noinline)) profd_span_t begin_with_arguments(const at::RecordFunc
 
 std::unique_ptr<at::ObserverContext> on_begin(const at::RecordFunction &function)
 {
-	profd_event event = {sizeof event, 0, function.name(), 0, PROFD_KIND_OPERATOR, 0, nullptr, 0};
+	const char *text = function.name();
+	profd_event event = {sizeof event, name_handle(text), text, 0, PROFD_KIND_OPERATOR, 0, nullptr, 0};
 	if (function.scope() == at::RecordScope::USER_SCOPE)
-		event.kind = range_kind(event.text);
+		event.kind = range_kind(text);
 	bool plain = event.kind != PROFD_KIND_COMMUNICATION &&
 	             !profd_recording(input_sources | PROFD_SOURCE_LINKS);
 	profd_span_t token = plain ? profd_span_begin(&event) : begin_with_arguments(function, event);

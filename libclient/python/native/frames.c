@@ -198,13 +198,13 @@ static int frames_event(PyObject *argument, PyObject *frame, int event, PyObject
  * save sys.getprofile() and restore it. */
 static int frames_join(PyObject *Py_UNUSED(argument), PyObject *frame, int event, PyObject *detail)
 {
-	api.set_profile(NULL, NULL);
 	struct stack *stack = generation & 1 ? calloc(1, sizeof *stack) : NULL;
 	AUTO_OBJECT PyObject *capsule = stack ? PyCapsule_New(stack, NULL, stack_free) : NULL;
 	AUTO_OBJECT PyObject *owner = capsule ? PyCFunction_NewEx(&join_definition, capsule, NULL) : NULL;
 	if (!owner) {
 		free(capsule ? NULL : stack);
 		PyErr_Clear();
+		api.set_profile(NULL, NULL);
 		return 0;
 	}
 	stack->generation = generation;

@@ -69,7 +69,7 @@ static PyObject *counter(PyObject *Py_UNUSED(module), PyObject *values)
 	if (!PyArg_ParseTuple(values, "Ud:counter", &name, &value))
 		return NULL;
 	attach_once();
-	if (profd_recording(PROFD_SOURCE_SPANS))
+	if (profd_recording(ANY_SOURCE))
 		profd_counter(label_handle(name), value);
 	Py_RETURN_NONE;
 }

@@ -17,6 +17,9 @@
 PyAPI_FUNC(const char *)
 	PyUnicode_AsUTF8AndSize(PyObject *, Py_ssize_t *); /* NOLINT: 3.9's headers hide it */
 
+/* Just after attaching, libprofd keeps events before it knows which sources are wanted. */
+#define ANY_SOURCE UINT32_MAX
+
 #define AS_METHOD(function) ((PyCFunction)(void (*)(void))(function))
 
 static inline void object_release(PyObject **object)

@@ -52,9 +52,11 @@ static PyObject *span_enter(struct span *span, PyObject *Py_UNUSED(nothing))
 {
 	attach_once();
 	profd_span_t token = 0;
-	if (profd_recording(PROFD_SOURCE_SPANS | PROFD_SOURCE_OPERATORS))
+	if (profd_recording(ANY_SOURCE)) {
+		switches_apply(); /* the main thread may be too busy or blocked to do it */
 		token = span->args ? event_begin(span->name, span->kind, span->args)
 		                   : label_begin(label_of_text(span->name), span->kind);
+	}
 	struct entry *entry = span->first_taken ? malloc(sizeof *entry) : &span->first;
 	if (!entry) {
 		profd_span_end(token);
@@ -201,7 +203,7 @@ static PyObject *instant(PyObject *Py_UNUSED(module), PyObject *values, PyObject
 	if (args != Py_None && !PyDict_Check(args))
 		return PyErr_Format(PyExc_TypeError, "args must be a dict, not %R", Py_TYPE(args));
 	attach_once();
-	if (profd_recording(PROFD_SOURCE_SPANS))
+	if (profd_recording(ANY_SOURCE))
 		event_instant(name, args == Py_None ? NULL : args);
 	Py_RETURN_NONE;
 }

@@ -64,6 +64,8 @@ void switches_apply(void)
 {
 	uint32_t wanted = atomic_load_explicit(&wanted_sources, memory_order_seq_cst);
 	uint32_t changed = wanted ^ applied_sources;
+	if (!changed)
+		return;
 	applied_sources = wanted;
 	if (changed & PROFD_SOURCE_GC)
 		gc_switch(wanted & PROFD_SOURCE_GC);

@@ -64,6 +64,8 @@ def _build(recipe: Recipe, folder: Path, log: list[str]) -> None:
 def main() -> None:
     recipe = Recipe(*json.loads(sys.argv[1]))
     recipe = recipe._replace(parts=[Part(*part) for part in recipe.parts])
+    # Out of reach of the job's Ctrl-C. In a session of its own, autogroups would undo its low priority.
+    os.setpgid(0, 0)
     if not recipe.urgent:
         os.nice(19)
     log: list[str] = []

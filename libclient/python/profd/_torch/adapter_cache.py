@@ -140,7 +140,6 @@ class Entry:
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
                 pass_fds=[lock],
-                start_new_session=True,
             )
             return True
         except BlockingIOError:

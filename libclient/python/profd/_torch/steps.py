@@ -30,6 +30,12 @@ _is_traced: Callable[[], bool] = getattr(
 )
 
 
+def _callees_are_compiled() -> bool:
+    """Compiled code drops record_function, and with it the optimizer's own span."""
+    frames = getattr(getattr(torch._C, "_dynamo", None), "eval_frame", None)
+    return bool(getattr(frames, "get_eval_frame_callback", type(None))())
+
+
 class _Follower:
     """Chooses the one optimizer whose updates are the steps."""
 
@@ -61,7 +67,7 @@ def _ending_step(step: Callable[..., Any]) -> Callable[..., Any]:
             return step(*args, **kwargs)
         _follower.stepping = True
         try:
-            if adapter_loader.loaded or not _native.recording():
+            if not _native.recording() or (adapter_loader.loaded and not _callees_are_compiled()):
                 result = step(*args, **kwargs)
             else:
                 with _native.span(f"Optimizer.step#{type(args[0]).__name__}.step", kind="optimizer"):
@@ -183,7 +189,16 @@ def watch_distributed_checkpoints() -> None:
 def hot_functions() -> list[Callable[..., Any]]:
     """The functions that may be called from compiled code."""
     wrappers = [wrap(len) for wrap in (_ending_step, _as_method, _excusing)]
-    return [*wrappers, _Follower.accepts, _samples, _timed_next, _timed_iter, _excuse, _excusing_evaluation]
+    return [
+        *wrappers,
+        _Follower.accepts,
+        _callees_are_compiled,
+        _samples,
+        _timed_next,
+        _timed_iter,
+        _excuse,
+        _excusing_evaluation,
+    ]
 
 
 def install() -> None:
