@@ -1,0 +1,148 @@
+"""What profd costs a PyTorch job, beside torch.profiler and an empty callback."""
+
+import contextlib
+import ctypes
+import functools
+import resource
+import subprocess
+import time
+import types
+from contextlib import nullcontext
+from pathlib import Path
+from unittest import mock
+
+from python_bench import PROFCTL, become_job, capture, interleave, ratio, report, report_losses
+
+become_job()
+
+import torch  # noqa: E402
+from torch.profiler import profile  # noqa: E402
+
+from profd import _native  # noqa: E402
+from profd._torch import adapter_cache, adapter_loader, steps  # noqa: E402
+
+MILLION = 1_000_000
+
+
+def load_operators():
+    source, libraries = Path(__file__).with_name("torch_operators.cpp"), Path(torch.__file__).with_name("lib")
+    command = [
+        "c++",
+        *adapter_cache._flags(),
+        "-fvisibility=default",
+        "-shared",
+        source,
+        "-o",
+        "operators.so",
+    ]
+    subprocess.run([*command, libraries / "libc10.so", libraries / "libtorch_cpu.so"], check=True)
+    return ctypes.CDLL("./operators.so")
+
+
+@contextlib.contextmanager
+def empty_callback(needs_inputs):
+    handle = operators.empty_callback_add(needs_inputs)
+    yield
+    operators.empty_callback_remove(handle)
+
+
+def per_operator():
+    contexts = {
+        "none": nullcontext,
+        "empty callback": lambda: empty_callback(False),
+        "profd": capture,
+        "torch.profiler": profile,
+        "empty callback with inputs": lambda: empty_callback(True),
+        "profd --shapes": lambda: capture("--shapes"),
+        "torch.profiler with shapes": lambda: profile(record_shapes=True),
+    }
+    contenders = {name: (context, operators.operators_run) for name, context in contexts.items()}
+    medians = report("One operator", interleave(contenders, 20_000, rounds=15), "none")
+    ratio(medians, "profd", "torch.profiler", 0.6)
+    ratio(medians, "profd", "empty callback", 1.2)
+    ratio(medians, "profd --shapes", "empty callback with inputs", 1.2)
+
+
+def with_stacks():
+    layer = torch.nn.TransformerEncoderLayer(16, 2, 32, batch_first=True)
+    optimizer = torch.optim.Adam(layer.parameters())
+    batch = torch.randn(2, 4, 16)
+
+    def train(count):
+        for _ in range(count):
+            optimizer.zero_grad()
+            layer(batch).sum().backward()
+            optimizer.step()
+
+    contexts = {
+        "none": nullcontext,
+        "profd": capture,
+        "profd --stacks --modules": lambda: capture("--stacks", "--modules"),
+        "torch.profiler with_stack": lambda: profile(with_stack=True),
+    }
+    contenders = {name: (context, train) for name, context in contexts.items()}
+    medians = report("One step of a tiny transformer", interleave(contenders, 20, rounds=9), "none")
+    ratio(medians, "profd --stacks --modules", "torch.profiler with_stack", 1)
+
+
+def always_on():
+    """The hooks go around calls that do nothing, since PyTorch's own vary by more than the hooks cost."""
+    sampler = types.SimpleNamespace(batch_size=8)
+    loader = types.SimpleNamespace(_auto_collation=True, _index_sampler=sampler)
+    batch, optimizer = [torch.ones(8, 2), torch.ones(8)], torch.nn.Identity()
+
+    def nothing(_):
+        return batch
+
+    def loop(load, backward, update, count):
+        for _ in range(count):
+            load(loader), backward(None), update(optimizer)
+
+    hooks = steps._timed_next, _native.Phase(nothing, "backward", "Backward"), steps._ending_step(nothing)
+    contenders = {
+        "none": (nullcontext, functools.partial(loop, nothing, nothing, nothing)),
+        "profd (goal: under 5,000)": (nullcontext, functools.partial(loop, *hooks)),
+    }
+    with mock.patch.object(steps, "_load_next", nothing):
+        report("One step with no capture", interleave(contenders, 20_000, rounds=15), "none")
+
+
+def resident_mb():
+    return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize() / 1e6
+
+
+def after_a_million():
+    print("After a million operators")
+    before = resident_mb()
+    subprocess.run([PROFCTL, "start"], capture_output=True, check=True)
+    operators.operators_run(MILLION)
+    # The job works on through the stop. Its longest gap includes any time that it was not scheduled.
+    command = [PROFCTL, "stop", "-o", "million", "--format", "none"]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as stop:
+        gap, last = 0, time.perf_counter()
+        while stop.poll() is None:
+            operators.operators_run(1)
+            gap, last = max(gap, time.perf_counter() - last), time.perf_counter()
+    print(f"  profd: paused {gap * 1e3:.2f} ms (goal: 1), grew {resident_mb() - before:.0f} MB (goal: 32)")
+
+
+def after_a_million_in_torch():
+    before = resident_mb()
+    with profile():
+        operators.operators_run(MILLION)
+        start = time.perf_counter()
+    pause = time.perf_counter() - start
+    print(f"  torch.profiler: paused {pause * 1e3:,.0f} ms, grew {resident_mb() - before:,.0f} MB")
+
+
+torch.set_num_threads(1)
+operators = load_operators()
+adapter_cache.Entry().wait(urgent=True)
+while not adapter_loader.loaded:
+    time.sleep(0.01)
+after_a_million()
+after_a_million_in_torch()
+per_operator()
+with_stacks()
+always_on()
+report_losses()

@@ -1,0 +1,69 @@
+"""For benchmarks that run inside a Python job: it gets a private daemon, and captures itself."""
+
+import contextlib
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+sys.path.append(str(Path(__file__).parents[1] / "rigs/pytest"))
+from harness import PROFCTL, Rig
+
+lost = []
+
+
+def become_job():
+    """Runs the script again under `profctl run`, and returns only there."""
+    if "--job" in sys.argv:
+        return
+    with tempfile.TemporaryDirectory() as folder, Rig(folder) as rig:
+        rig.start_daemon()
+        sys.exit(rig.run(sys.executable, os.path.abspath(sys.argv[0]), "--job", stdout=None).wait())
+
+
+def profctl(*arguments):
+    return json.loads(subprocess.run([PROFCTL, *arguments, "--json"], capture_output=True, check=True).stdout)
+
+
+@contextlib.contextmanager
+def capture(*options):
+    profctl("start", *options)
+    yield
+    with tempfile.TemporaryDirectory() as folder:
+        lost.append(profctl("stop", "-o", folder, "--format", "none")["dropped"])
+
+
+def interleave(contenders, count, rounds):
+    """Each contender is (a function that gives its context, its work). Returns ns per unit in each round."""
+    times = {name: [] for name in contenders}
+    for _ in range(rounds):
+        for name, (context, work) in contenders.items():
+            with context():
+                work(count // 10)
+                start = time.perf_counter_ns()
+                work(count)
+                times[name].append((time.perf_counter_ns() - start) / count)
+    return times
+
+
+def report(title, times, baseline=None):
+    """Prints medians and quartiles, less the baseline's median. Returns the medians."""
+    floor = statistics.median(times.pop(baseline)) if baseline else 0
+    print(f"{title}{f', added to {floor:,.0f} ns' if baseline else ''}")
+    medians = {}
+    for name, samples in times.items():
+        low, medians[name], high = (value - floor for value in statistics.quantiles(samples))
+        print(f"  {name:<36}{medians[name]:>12,.0f} ns  ({low:,.0f} to {high:,.0f})")
+    return medians
+
+
+def ratio(medians, ours, peer, goal):
+    print(f"  {ours} / {peer}: {medians[ours] / medians[peer]:.3f} (goal: at most {goal:g})")
+
+
+def report_losses():
+    print(f"Events lost in {len(lost)} captures: {sum(lost)}")

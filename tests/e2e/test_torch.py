@@ -1,0 +1,167 @@
+"""One PyTorch process: its operators beside torch.profiler's, its phases, and each optional source."""
+
+import json
+import re
+import subprocess
+import sys
+from collections import Counter
+
+import pytest
+from harness import ROOT
+
+from python_rig import JOBS, PACKAGE, Trace, ends, inside, own_args
+from python_rig import rig as rig
+
+SINGLE = [sys.executable, JOBS / "torch_single.py"]
+EVERYTHING = ["--shapes", "--flops", "--links", "--memory", "--modules", "--stacks"]
+LOADER = "enumerate(DataLoader)#_SingleProcessDataLoaderIter.__next__"
+
+
+@pytest.fixture(scope="module")
+def ours(rig):
+    return rig.trace_of(*SINGLE, options=EVERYTHING)
+
+
+@pytest.fixture(scope="module")
+def theirs(tmp_path_factory):
+    path = tmp_path_factory.mktemp("reference") / "trace.json"
+    result = subprocess.run([*SINGLE, path], capture_output=True, text=True, check=True)
+    return Trace(path, result.stdout)
+
+
+def measured(trace, category):
+    return [event for event in trace.within(trace.one("measured")) if event["cat"] == category]
+
+
+def described(trace, *keys):
+    """torch.profiler writes empty lists for an operator with no input."""
+    return [(op["name"], *(op["args"].get(key, []) for key in keys)) for op in measured(trace, "cpu_op")]
+
+
+def test_the_loss_is_bit_identical(ours, theirs):
+    assert len(ours.output.split()) == 4
+    assert ours.output == theirs.output
+
+
+def test_names_order_shapes_and_types_equal_torch_profilers(ours, theirs):
+    assert len(described(ours)) > 1000
+    assert described(ours, "Input Dims", "Input type") == described(theirs, "Input Dims", "Input type")
+
+
+def test_scalar_inputs_equal_torch_profilers(ours, theirs):
+    assert described(ours, "Concrete Inputs") == described(theirs, "Concrete Inputs")
+    scalars = ours.named("aten::conv2d")[0]["args"]["Concrete Inputs"]
+    assert scalars[3:] == ["[2, 2]", "[1, 1]", "[1, 1]", "2"]
+
+
+def test_links_equal_torch_profilers(ours, theirs):
+    def links(trace):
+        """torch.profiler also copies each node's numbers to the engine's wrapper around it."""
+        operators = described(trace, "Sequence number", "Fwd thread id")
+        return [op for op in operators if not op[0].startswith("autograd::engine::evaluate_function")]
+
+    assert links(ours) == links(theirs)
+    assert ours.named("ConvolutionBackward0")[0]["args"]["Fwd thread id"] == 1
+
+
+def test_memory_events_equal_torch_profilers(ours, theirs):
+    def sizes(trace):
+        return [event["args"]["Bytes"] for event in measured(trace, "cpu_instant_event")]
+
+    assert len(sizes(ours)) > 100
+    assert sizes(ours) == sizes(theirs)
+    events = [event["args"] for event in ours.named("[memory]")]
+    assert events[-1]["Total Allocated"] == sum(event["Bytes"] for event in events)
+    assert {event["Device Id"] for event in events} == {-1}
+
+
+def test_each_step_holds_its_phases_and_samples(ours):
+    for number, samples in enumerate([4, 4, 4, 2]):
+        step = ours.one(f"ProfilerStep#{number}")
+        phases = [
+            span for span in ours.within(step) if span["cat"] == "user_annotation" and "kind" in span["args"]
+        ]
+        phases = [span for span in phases if span["args"]["kind"] != "gc"]
+        assert [(span["name"], span["args"]["kind"]) for span in phases] == [
+            *[("iter(DataLoader)", "loading")] * (number == 0),
+            (LOADER, "loading"),
+            ("Optimizer.zero_grad#Adam.zero_grad", "optimizer"),
+            ("Forward#Net", "forward"),
+            ("Backward", "backward"),
+            ("Optimizer.step#Adam.step", "optimizer"),
+        ]
+        assert step["args"]["samples"] == samples
+
+
+def test_ranges_and_operators_of_other_threads(ours):
+    quoted, trace_op = ours.one('a "quoted" range\\ é'), ours.one("aten::trace")
+    assert inside(trace_op, quoted)
+    assert trace_op["tid"] != ours.one("measured")["tid"]
+
+
+def test_modules_are_numbered_by_instance(ours):
+    modules = [span for span in ours.events if span["name"].startswith("nn.Module: ")]
+    each_step = dict.fromkeys(["Net_0", "Conv2d_0", "BatchNorm2d_0", "Linear_0", "Linear_1"], 4)
+    assert Counter(span["name"].split()[1] for span in modules) == {"Tanh_0": 14, **each_step}
+    products = ours.within(ours.named("nn.Module: Linear_1")[0], "aten::linear")
+    assert [op["args"]["Input Dims"][1] for op in products] == [[3, 16]]
+
+
+def test_stacks_enclose_operators(ours):
+    (forward,) = {
+        e["name"] for e in ours.events if re.fullmatch(r"torch_single.py\(\d+\): forward", e["name"])
+    }
+    assert [len(ours.within(call, "aten::cat")) for call in ours.named(forward)] == [1] * 4
+    assert any(span["name"].startswith("torch/optim/adam.py(") for span in ours.events)
+
+
+def test_collections_are_spans(ours):
+    (pause,) = ours.within(ours.one("collecting"), "Python GC")
+    assert own_args(pause) == {"generation": 2}
+
+
+def test_spans_alone_leave_operators_out_and_torch_profiler_whole(rig, theirs, tmp_path):
+    trace = rig.trace_of(*SINGLE, tmp_path / "beside.json", options=["--sources", "spans"])
+    assert {event["cat"] for event in trace.events} == {"user_annotation"}
+    assert len(trace.named("Optimizer.zero_grad#Adam.zero_grad")) == 4
+    assert described(Trace(tmp_path / "beside.json"), "Input Dims") == described(theirs, "Input Dims")
+
+
+def test_steps_follow_one_optimizer(rig):
+    variables = rig.environment(PYTHONPATH=PACKAGE)
+    counts = json.loads(subprocess.check_output([sys.executable, JOBS / "torch_steps.py"], env=variables))
+    assert counts.pop("rate") == 0.1
+    assert counts.pop("optimizer after marks") == 0
+    assert counts.pop("the other one alone") == 7  # its first call is still not followed
+    assert set(counts.values()) == {8}, counts
+
+
+def test_the_example_marks_its_own_steps(rig):
+    trace = rig.trace_of(sys.executable, ROOT / "examples/torch_spans.py")
+    updates = trace.named("Optimizer.step#AdamW.step")
+    assert len(updates) == len(trace.named("clip")) == len(trace.named("make batch")) == 20
+    assert all(ends(update) <= ends(trace.one(f"ProfilerStep#{n}")) for n, update in enumerate(updates))
+    assert trace.one("ProfilerStep#19")["args"]["samples"] == 256
+    assert own_args(trace.named("aten::linear")[0]) == {}
+
+
+def test_compiled_code_is_unchanged_by_captures(rig):
+    script = [sys.executable, JOBS / "torch_compiled.py"]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([*script, "--bare"], **pipes) as bare, rig.job(*script) as job:
+        bare.stdin.write("\n\n\nreset\n\n")
+        bare.stdin.close()
+        answers = [job.ask()]
+        rig.start(*EVERYTHING)
+        answers.append(job.ask())
+        trace = rig.trace_at_stop()
+        answers.append(job.ask())
+        rig.start("--modules")
+        answers.append(job.ask("reset"))
+        rig.trace_at_stop()
+        answers.append(job.ask())
+        assert answers == bare.stdout.read().splitlines()
+    assert len(trace.named("Forward#OptimizedModule")) == 2
+    assert len(trace.named("Optimizer.step#Adam.step")) == 2
+    assert any(event["name"].startswith("Torch-Compiled Region") for event in trace.events)
+    assert not trace.named("inside")
