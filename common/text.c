@@ -59,3 +59,19 @@ char *text_trim(char *text)
 		text[--length] = '\0';
 	return text;
 }
+
+void text_add_csv(struct buffer *out, const char *text, size_t bytes)
+{
+	AUTO_BUFFER struct buffer escaped = {0};
+	text_add_escaped(&escaped, text, bytes);
+	const char *next = buffer_text(&escaped), *first = next + strspn(next, " ");
+	const char *quote = strpbrk(next, "\",;") ? "\"" : "";
+	buffer_add_text(out, quote);
+	buffer_add_text(out, *first && strchr("=+-@", *first) ? "'" : "");
+	for (; *next; next++) {
+		if (*next == '"')
+			buffer_add_byte(out, '"');
+		buffer_add_byte(out, *next);
+	}
+	buffer_add_text(out, quote);
+}

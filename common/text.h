@@ -17,3 +17,7 @@ void text_add_escaped(struct buffer *out, const char *text, size_t bytes);
 
 /* Cuts white space off both ends, in place. */
 char *text_trim(char *text);
+
+/* Appends a cell of CSV, escaped as above since CSV often lands on a terminal too. A spreadsheet would run a
+ * cell that starts like a formula, even in quotes or after spaces; an apostrophe makes it text. */
+void text_add_csv(struct buffer *out, const char *text, size_t bytes);

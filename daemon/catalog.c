@@ -161,7 +161,7 @@ int catalog_open(const char *traces_dir, const struct peer *peer, const char *na
 static int remove_with_suffix(const struct entry *entry, const char *suffix)
 {
 	AUTO_FREE char *path = xasprintf("%s%s", entry->stem, suffix);
-	return unlink(path) < 0 ? errno : 0;
+	return -export_remove(path);
 }
 
 int catalog_remove(const char *traces_dir, const struct peer *peer, const char *name, struct error *err)

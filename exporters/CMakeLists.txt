@@ -2,7 +2,7 @@
 pkg_check_modules(ISAL IMPORTED_TARGET libisal)
 pkg_check_modules(ZLIB REQUIRED IMPORTED_TARGET zlib)
 
-profd_folder_library(exporters trace)
+profd_folder_library(exporters trace analysis)
 file(GLOB formats CONFIGURE_DEPENDS formats/*.c)
 target_sources(exporters PRIVATE ${formats})
 if(ISAL_FOUND)

@@ -123,6 +123,7 @@ int export_output_flush(struct export_output *output, struct error *err)
 {
 	if (output->pending.size == 0)
 		return 0;
+	output->flushed_bytes += output->pending.size;
 	if (!output->has_thread && !start_thread(output))
 		return write_pending(output, false, err);
 	TEMP_FAILURE_RETRY(sem_wait(&output->emptied));

@@ -11,8 +11,9 @@
 #define EXPORT_FLUSH_BYTES (1u << 20)
 
 struct export_output {
-	struct buffer pending; /* a format appends here, and calls export_output_drain() now and then */
-	const char *label;     /* for messages */
+	struct buffer pending;  /* a format appends here, and calls export_output_drain() now and then */
+	const char *label;      /* for messages */
+	uint64_t flushed_bytes; /* before compression */
 	int fd;
 	bool owns_fd;
 	char *path, *temporary_path; /* NULL for a stream */

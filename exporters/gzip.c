@@ -12,11 +12,11 @@ struct gzip {
 	uint8_t work[ISAL_DEF_LVL1_DEFAULT];
 };
 
-struct gzip *gzip_new(void)
+static struct gzip *start(bool as_zlib)
 {
 	struct gzip *gzip = xcalloc(1, sizeof *gzip);
 	isal_deflate_init(&gzip->stream);
-	gzip->stream.gzip_flag = IGZIP_GZIP;
+	gzip->stream.gzip_flag = as_zlib ? IGZIP_ZLIB : IGZIP_GZIP;
 	gzip->stream.level = 1;
 	gzip->stream.level_buf = gzip->work;
 	gzip->stream.level_buf_size = sizeof gzip->work;
@@ -40,6 +40,7 @@ static bool compress_some(struct gzip *gzip, bool last, bool *ret_ended)
 #include <zlib.h>
 
 enum {
+	ZLIB_WINDOW_BITS = 15,
 	GZIP_WINDOW_BITS = 15 + 16,
 	MEMORY_LEVEL = 8,
 };
@@ -49,11 +50,11 @@ struct gzip {
 };
 
 /* A failure here shows at the first use. */
-struct gzip *gzip_new(void)
+static struct gzip *start(bool as_zlib)
 {
 	struct gzip *gzip = xcalloc(1, sizeof *gzip);
-	deflateInit2(&gzip->stream, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW_BITS, MEMORY_LEVEL,
-	             Z_DEFAULT_STRATEGY);
+	deflateInit2(&gzip->stream, Z_BEST_SPEED, Z_DEFLATED, as_zlib ? ZLIB_WINDOW_BITS : GZIP_WINDOW_BITS,
+	             MEMORY_LEVEL, Z_DEFAULT_STRATEGY);
 	return gzip;
 }
 
@@ -84,4 +85,17 @@ bool gzip_add(struct gzip *gzip, const char *data, size_t bytes, bool last, stru
 		out->size += STEP_BYTES - gzip->stream.avail_out;
 	}
 	return true;
+}
+
+struct gzip *gzip_new(void)
+{
+	return start(false);
+}
+
+bool gzip_pack_as_zlib(const char *data, size_t bytes, struct buffer *out)
+{
+	struct gzip *gzip = start(true);
+	bool good = gzip_add(gzip, data, bytes, true, out);
+	gzip_free(gzip);
+	return good;
 }

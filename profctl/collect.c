@@ -11,6 +11,7 @@
 #include "capture_spec.h"
 #include "files.h"
 #include "link.h"
+#include "log.h"
 #include "progress.h"
 
 #define DEFAULT_FOLDER "profd-traces"
@@ -126,11 +127,16 @@ static int export_formats_of(struct collection *collection, int fd, const char *
 		const struct export_format *format = collection->formats.items[i];
 		AUTO_PROGRESS struct progress progress = {.label = "Exporting"};
 		char *path = *ARRAY_PUSH(&collection->exports) = xasprintf("%s%s", stem, format->suffix);
+		struct error warning = {0};
 		result = export_trace(trace, path,
 		                      &(struct export_options){.format = format,
 		                                               .progress = progress_show,
-		                                               .context = &progress},
+		                                               .context = &progress,
+		                                               .warning = &warning},
 		                      err);
+		progress_done(&progress);
+		if (result == 0 && *warning.text)
+			log_warning("%s", warning.text);
 	}
 	return result;
 }

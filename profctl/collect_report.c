@@ -94,9 +94,14 @@ static void print_report(const struct collection *collection, const msgpack_obje
 	fprintf(out, "Wrote:\n");
 	print_paths(out, collection->paths.items, collection->paths.count);
 	print_paths(out, collection->exports.items, collection->exports.count);
-	if (collection->exports.count)
+	const char *viewable = NULL;
+	ARRAY_EACH (format, &collection->formats)
+		if (strcmp((*format)->name, "chrome") == 0 || strcmp((*format)->name, "perfetto") == 0)
+			viewable = (*format)->suffix;
+	if (viewable)
 		fprintf(out,
-		        "Open a .json.gz at https://ui.perfetto.dev; 'profctl summary' on a .profd prints tables.\n");
+		        "Open a %s at https://ui.perfetto.dev; 'profctl summary' on a .profd prints tables.\n",
+		        viewable);
 	else
 		fprintf(out,
 		        "'profctl export TRACE -o trace.json.gz' makes a file for https://ui.perfetto.dev; 'profctl summary' prints tables.\n");

@@ -31,17 +31,39 @@ static int report(void *progress, double fraction)
 	return ending_signal ? -ECANCELED : progress_show(progress, fraction);
 }
 
-static int run(const struct invocation *call)
+static int take_cut(const struct invocation *call, struct export_cut *cut)
 {
 	struct error err;
+	ARRAY_EACH (option, &call->options) {
+		int result = 0;
+		if (strcmp(option->name, "ranks") == 0)
+			result = number_set_parse(&cut->ranks, option->value, &err);
+		else if (strcmp(option->name, "steps") == 0)
+			result = number_set_parse(&cut->steps, option->value, &err);
+		else if (strcmp(option->name, "time") == 0)
+			result = export_cut_parse_time(cut, option->value, &err);
+		if (result < 0)
+			return cli_usage(call, "--%s: %s", option->name, err.text);
+	}
+	return 0;
+}
+
+static int run(const struct invocation *call)
+{
+	struct error err, warning = {0};
 	const char *output = cli_value(call, "output"), *format = cli_value(call, "format");
 	if (!call->operand_count || !output)
 		return cli_usage(call, "name a trace, and where to write with -o");
+	AUTO_CUT struct export_cut cut = {0};
+	if (take_cut(call, &cut) != 0)
+		return EXIT_USAGE;
 	struct progress progress = {.label = "Exporting"};
 	struct export_options options = {
 		.format = format ? export_find_format(format, &err) : export_format_of_path(output),
+		.cut = cut,
 		.progress = report,
 		.context = &progress,
+		.warning = &warning,
 	};
 	if (!options.format)
 		return cli_usage(call, "%s", err.text);
@@ -58,6 +80,8 @@ static int run(const struct invocation *call)
 		raise(ending_signal);
 	for (; shown < trace->warnings.count; shown++)
 		log_warning("%s", trace->warnings.items[shown]);
+	if (result == 0 && *warning.text)
+		log_warning("%s", warning.text);
 	return result < 0 ? cli_fail(&err) : EXIT_SUCCESS;
 }
 
@@ -75,8 +99,12 @@ __attribute__((constructor)) static void describe_formats(void)
 }
 
 static const struct cli_option options[] = {
-	{"output", 'o', "PATH", "the file to write; gzip if it ends in .gz, and - for standard output"},
+	{"output", 'o', "PATH",
+         "the file or folder to write; gzip if it ends in .gz, and - for standard output"},
 	{"format", 'f', "NAME", "by default the one that PATH's suffix names, or else chrome"},
+	{"ranks", 0, "LIST", "only these ranks, such as 0,4-7"},
+	{"steps", 0, "LIST", "only these steps, such as 10-20 or 10-"},
+	{"time", 0, "RANGE", "only this time after the trace's beginning, such as 1.5s-2s or 500ms-"},
 	{0},
 };
 

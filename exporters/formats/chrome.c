@@ -1,14 +1,11 @@
 /* Chrome's JSON trace format, in the dialect that PyTorch writes: the events and the arrows between them. */
 #include "chrome.h"
 
-#include <math.h>
-
-#include "export.h"
 #include "units.h"
 
 enum {
 	MAX_QUOTED_BYTES = 8 << 20,
-	FORWARDS = 1 << 16, /* sequence numbers that are remembered */
+	VIEWER_LIMIT_BYTES = 256 << 20, /* chrome://tracing's; ui.perfetto.dev crawls from about there */
 };
 
 /* Viewers read times as doubles. Counted from midnight they keep every nanosecond, so spans that nest in the
@@ -27,21 +24,22 @@ static inline void add_microseconds(struct buffer *out, int64_t ns)
 	out->size += 4;
 }
 
+static inline int64_t json_time_ns(const struct chrome *chrome, int64_t time_ns)
+{
+	time_ns -= chrome->base_ns;
+	return chrome->dialect ? time_ns - time_ns % chrome->dialect->grain_ns : time_ns;
+}
+
 void chrome_add_place(struct chrome *chrome, const struct chrome_track *track, int64_t time_ns)
 {
 	memcpy(buffer_room(chrome->out, sizeof track->text), track->text, sizeof track->text);
 	chrome->out->size += track->text_bytes;
-	add_microseconds(chrome->out, time_ns - chrome->base_ns);
-}
-
-static bool stands_for_step(const struct trace_event *event)
-{
-	return event->type == TRACE_EVENT_STEP || (event->type == TRACE_EVENT_ANNOTATION && event->of_step);
+	add_microseconds(chrome->out, json_time_ns(chrome, time_ns));
 }
 
 static void add_name(struct chrome *chrome, const struct trace_event *event)
 {
-	if (stands_for_step(event)) {
+	if (label_is_step(event)) {
 		ADD_LITERAL(chrome->out, "\"ProfilerStep#");
 		json_int(chrome->out, event->step);
 		buffer_add_byte(chrome->out, '"');
@@ -59,61 +57,6 @@ static void add_name(struct chrome *chrome, const struct trace_event *event)
 		json_string(chrome->out, event->text.data, event->text.size);
 }
 
-#define OPENING(phase, category)                                                                             \
-	((struct trace_bytes){"\"ph\":" phase ",\"cat\":\"" category "\",\"name\":",                         \
-	                      sizeof("\"ph\":" phase ",\"cat\":\"" category "\",\"name\":") - 1})
-#define LASTING(category) OPENING("\"X\"", category)
-#define INSTANT(category) OPENING("\"i\",\"s\":\"t\"", category)
-
-static struct trace_bytes activity_opening(enum trace_activity_type type)
-{
-	switch (type) {
-	case TRACE_ACTIVITY_KERNEL:
-		return LASTING("kernel");
-	case TRACE_ACTIVITY_COPY:
-		return LASTING("gpu_memcpy");
-	case TRACE_ACTIVITY_MEMSET:
-		return LASTING("gpu_memset");
-	case TRACE_ACTIVITY_SYNC:
-		return LASTING("cuda_sync");
-	case TRACE_ACTIVITY_ALLOCATE:
-		return INSTANT("gpu_allocate");
-	default:
-		return INSTANT("gpu_free");
-	}
-}
-
-static struct trace_bytes opening_of(const struct trace_event *event)
-{
-	switch (event->type) {
-	case TRACE_EVENT_SPAN:
-		if (event->kind == TRACE_KIND_OPERATOR)
-			return LASTING("cpu_op");
-		return chrome_is_python(event) ? LASTING("python_function") : LASTING("user_annotation");
-	case TRACE_EVENT_STEP:
-		return LASTING("user_annotation");
-	case TRACE_EVENT_CALL:
-		return event->call.flags & TRACE_CALL_DRIVER ? LASTING("cuda_driver")
-		                                             : LASTING("cuda_runtime");
-	case TRACE_EVENT_COUNTER:
-		/* A viewer refuses a counter that is not a number. */
-		return isfinite(event->value) ? OPENING("\"C\"", "counter") : INSTANT("counter");
-	case TRACE_EVENT_ACTIVITY:
-		return activity_opening(event->activity->type);
-	case TRACE_EVENT_ANNOTATION:
-		return LASTING("gpu_user_annotation");
-	default:
-		return INSTANT("cpu_instant_event");
-	}
-}
-
-static bool lasts(const struct trace_event *event)
-{
-	if (event->type == TRACE_EVENT_ACTIVITY)
-		return event->activity->type <= TRACE_ACTIVITY_SYNC;
-	return event->type <= TRACE_EVENT_CALL || event->type == TRACE_EVENT_ANNOTATION;
-}
-
 static void add_flow_end(struct chrome *chrome, const char *opening, const char *name, uint64_t id,
                          const struct chrome_track *track, int64_t time_ns)
 {
@@ -126,105 +69,119 @@ static void add_flow_end(struct chrome *chrome, const char *opening, const char 
 	buffer_add_byte(chrome->out, '}');
 }
 
-/* Draws an arrow to the event, from the one that began at `begin_ns` on a track of a thread. Each arrow has
- * the id of its target: correlations would repeat among processes, and within a graph launch. */
-static void add_flow(struct chrome *chrome, const char *name, uint32_t lane, uint32_t track, int64_t begin_ns,
+/* Each arrow has the id of its target: correlations would repeat among processes, and within a graph launch.
+ */
+static void add_flow(struct chrome *chrome, const char *name, const struct arrow_start *from,
                      const struct trace_event *to)
 {
-	add_flow_end(chrome, "\"ph\":\"s\"", name, to->id, chrome_track(chrome, lane, track), begin_ns);
+	add_flow_end(chrome, "\"ph\":\"s\"", name, to->id, chrome_track(chrome, from->lane, from->track),
+	             from->begin_ns);
 	add_flow_end(chrome, "\"ph\":\"f\",\"bp\":\"e\"", name, to->id,
 	             chrome_track(chrome, to->lane->index, to->track), to->begin_ns);
-}
-
-/* An operator with a sequence number is a forward one unless it names the thread of its forward one. The last
- * forward operator with a number made the graph's node; the first backward one runs it. */
-static void link_backward(struct chrome *chrome, const struct trace_event *event)
-{
-	int64_t sequence = -1, forward_thread = 0, number;
-	for (struct trace_bytes rest = event->args, key, value; trace_args_next(&rest, &key, &value);) {
-		key = trace_packed_text(key);
-		if (key.data && TEXT_IS(key, "Sequence number") && trace_packed_int(value, &number))
-			sequence = number;
-		else if (key.data && TEXT_IS(key, "Fwd thread id") && trace_packed_int(value, &number))
-			forward_thread = number;
-	}
-	static const char wrapper[] = "autograd::engine::"; /* has the number of the operator inside it */
-	if (sequence < 0 ||
-	    (event->text.size >= strlen(wrapper) && memcmp(event->text.data, wrapper, strlen(wrapper)) == 0))
-		return;
-	if (!chrome->forwards)
-		chrome->forwards = xcalloc(FORWARDS, sizeof *chrome->forwards);
-	struct chrome_forward *forward = &chrome->forwards[sequence % FORWARDS];
-	bool same = forward->id && forward->sequence == sequence;
-	if (forward_thread == 0) {
-		bool ambiguous = same && (forward->ambiguous || forward->lane != event->lane->index);
-		*forward = (struct chrome_forward){sequence,           event->begin_ns, event->id,
-		                                   event->lane->index, event->track,    ambiguous};
-	} else if (same) {
-		if (!forward->ambiguous)
-			add_flow(chrome, "fwdbwd", forward->lane, forward->track, forward->begin_ns, event);
-		forward->id = 0;
-	}
 }
 
 static int write_event(void *context, const struct trace_event *event)
 {
 	struct chrome *chrome = context;
 	const struct chrome_track *track = chrome_track(chrome, event->lane->index, event->track);
-	struct trace_bytes opening = opening_of(event);
+	const struct category *category = chrome->category ?: category_of(event);
 	chrome_open_event(chrome);
-	buffer_add(chrome->out, opening.data, opening.size);
+	buffer_add(chrome->out, category->opening.data, category->opening.size);
 	add_name(chrome, event);
 	chrome_add_place(chrome, track, event->begin_ns);
-	if (lasts(event)) {
+	if (category->lasts) {
 		ADD_LITERAL(chrome->out, ",\"dur\":");
-		add_microseconds(chrome->out, event->end_ns - event->begin_ns);
+		add_microseconds(chrome->out,
+		                 json_time_ns(chrome, event->end_ns) - json_time_ns(chrome, event->begin_ns));
 	}
-	chrome_add_args(chrome, event);
+	ADD_LITERAL(chrome->out, ",\"args\":");
+	chrome_args_write(&chrome->args, event);
 	buffer_add_byte(chrome->out, '}');
 
-	if (event->type == TRACE_EVENT_ACTIVITY && event->parent_id && lasts(event)) {
-		const struct trace_launch *launch = &event->activity->launch;
-		/* An arrow cannot point back in time, as it would where the device's clock runs ahead. */
-		if (launch->begin_ns <= event->begin_ns)
-			add_flow(chrome, "ac2g", launch->lane, launch->track, launch->begin_ns, event);
-	} else if (event->kind == TRACE_KIND_OPERATOR && event->args.size) {
-		link_backward(chrome, event);
-	}
+	struct arrow_start start;
+	if (arrow_from_launch(event, &start))
+		add_flow(chrome, "ac2g", &start, event);
+	else if (arrows_follow(&chrome->arrows, event, &start) == ARROW_ENDS)
+		add_flow(chrome, "fwdbwd", &start, event);
 	return export_output_drain(chrome->output, chrome->err);
+}
+
+void chrome_rename(struct chrome_event *copy, const char *prefix, const char *suffix)
+{
+	AUTO_BUFFER struct buffer name = {0};
+	buffer_add_text(&name, prefix);
+	buffer_add(&name, copy->event.text.data, copy->event.text.size);
+	buffer_add_text(&name, suffix);
+	copy->name.size = 0;
+	buffer_add(&copy->name, name.data, name.size);
+	copy->event.text = (struct trace_bytes){copy->name.data, copy->name.size};
+	copy->event.name = TRACE_NAME_EXCESS;
+}
+
+static int write_adapted(void *context, const struct trace_event *event)
+{
+	struct chrome *chrome = context;
+	struct chrome_event *copy = &chrome->adapted;
+	copy->event = *event;
+	copy->category = NULL;
+	if (event->type == TRACE_EVENT_ACTIVITY) {
+		copy->activity = *event->activity;
+		copy->event.activity = &copy->activity;
+	}
+	/* Programs that analyse traces fail on a name that only looks like a step's. */
+	if (!label_is_step(event) && TEXT_BEGINS(event->text, "ProfilerStep"))
+		chrome_rename(copy, "span ", "");
+	if (!chrome->dialect->adapt(chrome->dialect->context, chrome->process, copy))
+		return 0;
+	chrome->category = copy->category;
+	return write_event(chrome, &copy->event);
 }
 
 static int begin_process(void *context, const struct trace_process *process)
 {
 	struct chrome *chrome = context;
 	chrome_end_process(chrome);
-	free(chrome->forwards);
-	chrome->forwards = NULL;
+	arrows_done(&chrome->arrows);
 	return chrome_begin_process(chrome, process);
 }
 
-static int write_chrome(struct trace *trace, struct export_output *output, struct error *err)
+int chrome_write(struct export_job *job, void *dialect)
 {
 	struct chrome chrome = {
-		.trace = trace,
-		.output = output,
-		.out = &output->pending,
-		.err = err,
-		.base_ns = MAX(trace->begin_ns, 0) / BASE_UNIT_NS * BASE_UNIT_NS,
+		.job = job,
+		.dialect = dialect,
+		.output = job->output,
+		.out = &job->output->pending,
+		.err = job->err,
+		.base_ns = MAX(job->trace->begin_ns, 0) / BASE_UNIT_NS * BASE_UNIT_NS,
+		.args = {.out = &job->output->pending, .hides_device_keys = dialect != NULL},
 	};
-	chrome_assign_pids(&chrome);
-	struct trace_visitor visitor = {
-		.context = &chrome, .process_begin = begin_process, .event = write_event};
-	int result = chrome_write_header(&chrome) ?: trace_walk(trace, &visitor, err);
+	viewer_ids_init(&chrome.ids, job);
+	struct trace_visitor visitor = {.context = &chrome,
+	                                .process_begin = begin_process,
+	                                .event = dialect ? write_adapted : write_event};
+	int result = chrome_write_header(&chrome) ?: export_walk(job, &visitor);
 	ADD_LITERAL(chrome.out, "\n]}\n");
 
 	chrome_end_process(&chrome);
-	intern_done(&chrome.used_pids);
+	viewer_ids_done(&chrome.ids);
+	arrows_done(&chrome.arrows);
 	buffer_done(&chrome.quoted);
-	unpacked_done(&chrome.value);
-	free(chrome.pids.items);
-	free(chrome.forwards);
+	buffer_done(&chrome.adapted.name);
+	unpacked_done(&chrome.args.value);
 	free(chrome.quoted_names.items);
+	return result;
+}
+
+static int write_chrome(struct export_job *job)
+{
+	int result = chrome_write(job, NULL);
+	uint64_t bytes = job->output->flushed_bytes + job->output->pending.size;
+	if (bytes > VIEWER_LIMIT_BYTES)
+		export_warn(job,
+		            "%s holds %s of JSON, which viewers may fail to load; use --format perfetto, or "
+		            "export a part with --ranks, --steps or --time",
+		            job->output->label, format_size((double)bytes).text);
 	return result;
 }
 

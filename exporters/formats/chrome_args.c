@@ -1,28 +1,21 @@
 /* The "args" of an event: those that PyTorch's dialect gives its type, then the job's own. */
+#include "chrome_args.h"
+
 #include <math.h>
 
-#include "chrome.h"
-
 enum {
-	MAX_KEYS = 256, /* of one event; later ones are left out */
 	SIMPLE_DEPTH = 4,
 	MAX_VALUE_BYTES = 1 << 20,
 };
 
-struct args_writer {
-	struct buffer *out;
-	uint32_t count;
-	struct chrome_quoted keys[MAX_KEYS]; /* in `out` */
-};
-
 /* Ends a key that was written from `at`. */
-static inline void close_key(struct args_writer *args, size_t at)
+static inline void close_key(struct chrome_args *args, size_t at)
 {
 	args->keys[args->count++] = (struct chrome_quoted){at, args->out->size - at};
 	buffer_add_byte(args->out, ':');
 }
 
-static inline __attribute__((always_inline)) void add_key(struct args_writer *args, const char *key)
+static inline __attribute__((always_inline)) void add_key(struct chrome_args *args, const char *key)
 {
 	if (args->count)
 		buffer_add_byte(args->out, ',');
@@ -33,33 +26,33 @@ static inline __attribute__((always_inline)) void add_key(struct args_writer *ar
 	close_key(args, at);
 }
 
-static inline __attribute__((always_inline)) void add_int(struct args_writer *args, const char *key,
+static inline __attribute__((always_inline)) void add_int(struct chrome_args *args, const char *key,
                                                           int64_t value)
 {
 	add_key(args, key);
 	chrome_add_int(args->out, value);
 }
 
-static void add_unsigned(struct args_writer *args, const char *key, uint64_t value)
+static void add_unsigned(struct chrome_args *args, const char *key, uint64_t value)
 {
 	add_key(args, key);
 	json_object(args->out, &(msgpack_object){.type = MSGPACK_OBJECT_POSITIVE_INTEGER, .via.u64 = value});
 }
 
-static void add_text(struct args_writer *args, const char *key, const char *text, size_t bytes)
+static void add_text(struct chrome_args *args, const char *key, const char *text, size_t bytes)
 {
 	add_key(args, key);
 	json_string(args->out, text, bytes);
 }
 
-static void add_true(struct args_writer *args, const char *key)
+static void add_true(struct chrome_args *args, const char *key)
 {
 	add_key(args, key);
 	ADD_LITERAL(args->out, "true");
 }
 
 /* Six decimals, with no call to printf: a kernel has several of these. */
-static void add_ratio(struct args_writer *args, const char *key, double value)
+static void add_ratio(struct chrome_args *args, const char *key, double value)
 {
 	add_key(args, key);
 	if (!(value >= 0 && value < 1e12)) {
@@ -75,7 +68,7 @@ static void add_ratio(struct args_writer *args, const char *key, double value)
 		buffer_add_byte(args->out, '0' + rest / unit);
 }
 
-static void add_sides(struct args_writer *args, const char *key, const uint32_t sides[3])
+static void add_sides(struct chrome_args *args, const char *key, const uint32_t sides[3])
 {
 	add_key(args, key);
 	for (int i = 0; i < 3; i++) {
@@ -85,9 +78,9 @@ static void add_sides(struct args_writer *args, const char *key, const uint32_t 
 	buffer_add_byte(args->out, ']');
 }
 
-static void add_external_id(struct args_writer *args, uint64_t id)
+static void add_external_id(struct chrome_args *args, uint64_t id)
 {
-	if (id)
+	if (id && !args->without_ids)
 		add_int(args, "External id", (int64_t)TRACE_LOCAL_ID(id));
 }
 
@@ -98,16 +91,16 @@ static uint64_t launcher_of(const struct trace_event *call)
 	for (const struct trace_event *outer = call->parent; outer; outer = outer->parent) {
 		if (outer->kind == TRACE_KIND_OPERATOR)
 			return outer->id;
-		if (!span_id && !chrome_is_python(outer))
+		if (!span_id && !label_is_python(outer))
 			span_id = outer->id;
 	}
 	return span_id;
 }
 
-static void add_python_args(struct args_writer *args, const struct trace_event *event)
+static void add_python_args(struct chrome_args *args, const struct trace_event *event)
 {
 	const struct trace_event *outer = event->parent;
-	while (outer && !chrome_is_python(outer))
+	while (outer && !label_is_python(outer))
 		outer = outer->parent;
 	add_int(args, "Python id", (int64_t)TRACE_LOCAL_ID(event->id));
 	add_key(args, "Python parent id");
@@ -120,12 +113,12 @@ static void add_python_args(struct args_writer *args, const struct trace_event *
 		add_int(args, "Python module id", event->name);
 }
 
-static void add_span_args(struct args_writer *args, const struct trace_event *event)
+static void add_span_args(struct chrome_args *args, const struct trace_event *event)
 {
-	if (chrome_is_python(event))
-		add_python_args(args, event);
-	else
+	if (!label_is_python(event))
 		add_external_id(args, event->id);
+	else if (!args->without_ids)
+		add_python_args(args, event);
 	if (event->kind > TRACE_KIND_OPERATOR && event->kind != TRACE_KIND_FUNCTION)
 		add_text(args, "kind", trace_kind_name(event->kind), strlen(trace_kind_name(event->kind)));
 	if (event->type == TRACE_EVENT_STEP && event->samples)
@@ -134,7 +127,7 @@ static void add_span_args(struct args_writer *args, const struct trace_event *ev
 		add_true(args, event->state == TRACE_CUT ? "cut" : "unfinished");
 }
 
-static void add_call_args(struct args_writer *args, const struct trace_event *event)
+static void add_call_args(struct chrome_args *args, const struct trace_event *event)
 {
 	add_external_id(args, launcher_of(event));
 	add_int(args, "cbid", event->call.function);
@@ -143,7 +136,7 @@ static void add_call_args(struct args_writer *args, const struct trace_event *ev
 		add_true(args, "unfinished");
 }
 
-static void add_memory_args(struct args_writer *args, const struct trace_memory *memory)
+static void add_memory_args(struct chrome_args *args, const struct trace_memory *memory)
 {
 	add_unsigned(args, "Total Reserved", memory->total_reserved);
 	add_unsigned(args, "Total Allocated", memory->total_allocated);
@@ -154,14 +147,14 @@ static void add_memory_args(struct args_writer *args, const struct trace_memory 
 }
 
 /* An imported kernel has its own values among the job's arguments. */
-static void add_estimate(struct args_writer *args, const struct trace_event *event, const char *key,
+static void add_estimate(struct chrome_args *args, const struct trace_event *event, const char *key,
                          double value)
 {
 	if (value >= 0 && !trace_arg_packed(event->args, key).size)
 		add_ratio(args, key, value);
 }
 
-static void add_activity_args(struct args_writer *args, const struct trace_event *event)
+static void add_activity_args(struct chrome_args *args, const struct trace_event *event)
 {
 	const struct trace_activity *activity = event->activity;
 	add_external_id(args, activity->launch.operator_id ?: activity->launch.span_id);
@@ -189,7 +182,7 @@ static void add_activity_args(struct args_writer *args, const struct trace_event
 	}
 }
 
-static bool key_is_taken(const struct args_writer *args, size_t at)
+static bool key_is_taken(const struct chrome_args *args, size_t at)
 {
 	size_t bytes = args->out->size - at;
 	for (uint32_t i = 0; i < args->count; i++)
@@ -200,8 +193,11 @@ static bool key_is_taken(const struct args_writer *args, size_t at)
 }
 
 /* Keys that this writer gives to some events only. On the others, the job's would be taken for them. */
-static bool key_is_reserved(const struct trace_event *event, struct trace_bytes key)
+static bool key_is_reserved(const struct chrome_args *args, const struct trace_event *event,
+                            struct trace_bytes key)
 {
+	if (args->hides_device_keys && (TEXT_IS(key, "stream") || TEXT_IS(key, "correlation")))
+		return true;
 	return event->type <= TRACE_EVENT_CALL &&
 	       (TEXT_IS(key, "cut") || TEXT_IS(key, "unfinished") || TEXT_IS(key, "kind") ||
 	        TEXT_IS(key, "lane tid") || (event->type == TRACE_EVENT_STEP && TEXT_IS(key, "samples")));
@@ -250,14 +246,14 @@ static bool add_simple_value(struct buffer *out, struct trace_bytes value, int d
 }
 
 /* A key that is in use becomes "KEY (2)", "KEY (3)" and so on. */
-static void add_job_key(struct args_writer *args, const struct trace_event *event, struct trace_bytes key)
+static void add_job_key(struct chrome_args *args, const struct trace_event *event, struct trace_bytes key)
 {
 	if (args->count)
 		buffer_add_byte(args->out, ',');
 	size_t at = args->out->size;
 	add_string(args->out, key);
 	size_t stem_end = args->out->size - 1;
-	bool reserved = key_is_reserved(event, key);
+	bool reserved = key_is_reserved(args, event, key);
 	for (int copy = 2; reserved || key_is_taken(args, at); copy++, reserved = false) {
 		args->out->size = stem_end;
 		ADD_LITERAL(args->out, " (");
@@ -267,10 +263,10 @@ static void add_job_key(struct args_writer *args, const struct trace_event *even
 	close_key(args, at);
 }
 
-static void add_job_args(struct chrome *chrome, struct args_writer *args, const struct trace_event *event)
+static void add_job_args(struct chrome_args *args, const struct trace_event *event)
 {
 	struct trace_bytes rest = event->args, key, value;
-	while (args->count < MAX_KEYS && trace_args_next(&rest, &key, &value)) {
+	while (args->count < CHROME_MAX_KEYS && trace_args_next(&rest, &key, &value)) {
 		key = trace_packed_text(key);
 		if (!key.data)
 			continue;
@@ -279,37 +275,35 @@ static void add_job_args(struct chrome *chrome, struct args_writer *args, const 
 		if (add_simple_value(args->out, value, 0))
 			continue;
 		args->out->size = at;
-		if (value.size <= MAX_VALUE_BYTES && unpack(&chrome->value, value.data, value.size))
-			json_object(args->out, &chrome->value.root);
+		if (value.size <= MAX_VALUE_BYTES && unpack(&args->value, value.data, value.size))
+			json_object(args->out, &args->value.root);
 		else
 			ADD_LITERAL(args->out, "\"(too large or too deep)\"");
 	}
 }
 
-void chrome_add_args(struct chrome *chrome, const struct trace_event *event)
+void chrome_args_write(struct chrome_args *args, const struct trace_event *event)
 {
-	struct args_writer args;
-	args.out = chrome->out;
-	args.count = 0;
-	ADD_LITERAL(args.out, ",\"args\":{");
+	args->count = 0;
+	buffer_add_byte(args->out, '{');
 	if (event->type <= TRACE_EVENT_STEP) {
-		add_span_args(&args, event);
+		add_span_args(args, event);
 	} else if (event->type == TRACE_EVENT_CALL) {
-		add_call_args(&args, event);
+		add_call_args(args, event);
 	} else if (event->type == TRACE_EVENT_MEMORY) {
-		add_memory_args(&args, &event->memory);
+		add_memory_args(args, &event->memory);
 	} else if (event->type == TRACE_EVENT_ACTIVITY) {
-		add_activity_args(&args, event);
+		add_activity_args(args, event);
 	} else if (event->type == TRACE_EVENT_ANNOTATION) {
-		add_external_id(&args, event->parent_id);
+		add_external_id(args, event->parent_id);
 	} else if (event->type == TRACE_EVENT_COUNTER) {
-		add_key(&args, "value");
-		json_double(args.out, event->value);
+		add_key(args, "value");
+		json_double(args->out, event->value);
 	}
 	if (event->track && !event->lane->is_stream)
-		add_int(&args, "lane tid", event->lane->tid);
+		add_int(args, "lane tid", event->lane->tid);
 	/* Every argument of a counter would be drawn as a series. */
 	if (event->args.size && event->type != TRACE_EVENT_COUNTER)
-		add_job_args(chrome, &args, event);
-	buffer_add_byte(args.out, '}');
+		add_job_args(args, event);
+	buffer_add_byte(args->out, '}');
 }

@@ -9,8 +9,8 @@ enum {
 
 void chrome_add_packed(struct chrome *chrome, struct buffer *packed)
 {
-	unpack(&chrome->value, packed->data, packed->size);
-	json_object(chrome->out, &chrome->value.root);
+	unpack(&chrome->args.value, packed->data, packed->size);
+	json_object(chrome->out, &chrome->args.value.root);
 	packed->size = 0;
 }
 
@@ -18,8 +18,8 @@ void chrome_add_packed(struct chrome *chrome, struct buffer *packed)
 static void add_devices(struct chrome *chrome)
 {
 	ARRAY(const struct trace_device *) devices = {0};
-	for (size_t i = 0; i < chrome->trace->processes.count; i++) {
-		const struct trace_process *process = chrome->trace->processes.items[i];
+	for (size_t i = 0; i < chrome->job->part_count; i++) {
+		const struct trace_process *process = chrome->job->parts[i].process;
 		for (size_t j = 0; j < process->devices.count; j++) {
 			const struct trace_device *device = &process->devices.items[j];
 			if (device->id < MAX_LISTED_DEVICES && !*ARRAY_AT(&devices, device->id))
@@ -45,19 +45,19 @@ static void add_devices(struct chrome *chrome)
 /* It has room for one rank, so a trace of several has none. */
 static void add_distributed_info(struct chrome *chrome)
 {
-	const struct trace *trace = chrome->trace;
-	const struct trace_process *first = trace->processes.count ? trace->processes.items[0] : NULL;
-	if (!first || first->rank < 0)
+	const struct export_job *job = chrome->job;
+	const struct trace_process *first = job->part_count ? job->parts[0].process : NULL;
+	if (!first || (first->rank < 0 && !chrome->dialect))
 		return;
-	for (size_t i = 1; i < trace->processes.count; i++)
-		if (trace->processes.items[i]->rank > first->rank)
+	for (size_t i = 1; i < job->part_count; i++)
+		if (job->parts[i].rank > job->parts[0].rank)
 			return;
 	AUTO_BUFFER struct buffer packed = {0};
 	size_t map = pack_map(&packed, NULL);
 	msgpack_object_str backend = object_text(first->metadata, "backend");
 	pack_bytes(&packed, "backend", backend.ptr, backend.size);
-	pack_int(&packed, "rank", first->rank);
-	pack_int(&packed, "world_size", first->world_size);
+	pack_int(&packed, "rank", MAX(first->rank, 0));
+	pack_int(&packed, "world_size", first->rank < 0 ? 1 : first->world_size);
 	trace_describe_entries(&packed, object_get(first->metadata, "distributedInfo"),
 	                       (const char *const[]){"backend", "rank", "world_size", NULL});
 	pack_close(&packed, map);
@@ -100,9 +100,9 @@ static bool is_reserved(const char *quoted_key)
 /* As in PyTorch's traces, the program's own metadata is at the top level: that of the first process. */
 static void add_program_keys(struct chrome *chrome)
 {
-	const struct trace *trace = chrome->trace;
+	const struct export_job *job = chrome->job;
 	msgpack_object_map entries =
-		object_map(trace->processes.count ? trace->processes.items[0]->metadata : NULL, NULL);
+		object_map(job->part_count ? job->parts[0].process->metadata : NULL, NULL);
 	struct intern_table seen = {0};
 	for (uint32_t i = 0; i < entries.size; i++) {
 		AUTO_BUFFER struct buffer key = {0};
@@ -118,12 +118,13 @@ static void add_program_keys(struct chrome *chrome)
 	intern_done(&seen);
 }
 
-static void add_process(struct chrome *chrome, const struct trace_process *process, struct buffer *packed)
+static void add_process(struct chrome *chrome, const struct export_part *part, struct buffer *packed)
 {
+	const struct trace_process *process = part->process;
 	size_t map = pack_map(packed, NULL);
-	pack_int(packed, "trace_pid", chrome->pids.items[process->index]);
-	pack_int(packed, "begin_ns", process->begin_ns);
-	pack_int(packed, "end_ns", process->end_ns);
+	pack_int(packed, "trace_pid", chrome->ids.pids.items[process->index]);
+	pack_int(packed, "begin_ns", part->begin_ns);
+	pack_int(packed, "end_ns", part->end_ns);
 	trace_describe_process(packed, process);
 	size_t list = pack_array(packed, "lanes");
 	for (size_t i = 0; i < process->lanes.count; i++) {
@@ -137,7 +138,7 @@ static void add_process(struct chrome *chrome, const struct trace_process *proce
 	pack_close(packed, map);
 	chrome_add_packed(chrome, packed);
 	/* Metadata may nest as deeply as the parser allows, so it cannot be parsed again inside the map. */
-	if (process->metadata && chrome->value.root.type == MSGPACK_OBJECT_MAP) {
+	if (process->metadata && chrome->args.value.root.type == MSGPACK_OBJECT_MAP) {
 		chrome->out->size--;
 		ADD_LITERAL(chrome->out, ", \"metadata\": ");
 		json_object(chrome->out, process->metadata);
@@ -147,13 +148,15 @@ static void add_process(struct chrome *chrome, const struct trace_process *proce
 
 static int add_description(struct chrome *chrome)
 {
-	const struct trace *trace = chrome->trace;
+	const struct export_job *job = chrome->job;
+	const struct trace *trace = job->trace;
 	struct buffer *out = chrome->out;
 	AUTO_BUFFER struct buffer packed = {0};
 	ADD_LITERAL(out, "\"profd\": {\"version\": \"" PROFD_VERSION "\",\n\"windows\": [");
 	for (size_t i = 0; i < trace->files.count; i++) {
 		size_t map = pack_map(&packed, NULL);
-		trace_describe_window(&packed, trace->files.items[i]);
+		struct trace_file window = export_cut_window(job, trace->files.items[i]);
+		trace_describe_window(&packed, &window);
 		pack_close(&packed, map);
 		buffer_add_text(out, i ? ",\n" : "");
 		chrome_add_packed(chrome, &packed);
@@ -166,11 +169,11 @@ static int add_description(struct chrome *chrome)
 	ADD_LITERAL(out, "],\n\"processes\": [");
 	uint64_t dropped = 0, damaged = 0;
 	int result = 0;
-	for (size_t i = 0; i < trace->processes.count && result == 0; i++) {
+	for (size_t i = 0; i < job->part_count && result == 0; i++) {
 		buffer_add_text(out, i ? ",\n" : "");
-		add_process(chrome, trace->processes.items[i], &packed);
-		dropped += trace->processes.items[i]->dropped;
-		damaged += trace->processes.items[i]->damaged;
+		add_process(chrome, &job->parts[i], &packed);
+		dropped += job->parts[i].process->dropped;
+		damaged += job->parts[i].process->damaged;
 		result = export_output_drain(chrome->output, chrome->err);
 	}
 	buffer_printf(out, "],\n\"dropped\": %" PRIu64 ", \"damaged\": %" PRIu64 "},\n", dropped, damaged);

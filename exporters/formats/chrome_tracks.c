@@ -3,31 +3,11 @@
 #include <stdio.h>
 
 #include "chrome.h"
-#include "units.h"
 
 enum {
-	FIRST_SPARE_ID = 10000000, /* above any pid or tid that Linux gives */
-	TRACKS_PER_LANE = 64,      /* in the order of threads */
-	DEVICES_PER_PROCESS = 64,  /* in the order of processes */
-	MAX_COMMAND_BYTES = 200,
+	TRACKS_PER_LANE = 64,     /* in the order of threads */
+	DEVICES_PER_PROCESS = 64, /* in the order of processes */
 };
-
-/* Returns `wanted` if no process has it yet, or else a made-up pid. */
-static int64_t claim_pid(struct chrome *chrome, int64_t wanted)
-{
-	for (;; wanted = chrome->spare_id++) {
-		size_t before = chrome->used_pids.keys.count;
-		if (intern(&chrome->used_pids, &wanted, sizeof wanted) == before)
-			return wanted;
-	}
-}
-
-void chrome_assign_pids(struct chrome *chrome)
-{
-	chrome->spare_id = FIRST_SPARE_ID;
-	for (size_t i = 0; i < chrome->trace->processes.count; i++)
-		*ARRAY_PUSH(&chrome->pids) = claim_pid(chrome, chrome->trace->processes.items[i]->pid);
-}
 
 /* Leaves "args" open after its first key. */
 static void open_metadata(struct chrome *chrome, const char *name, int64_t pid, int64_t tid, const char *key)
@@ -54,39 +34,15 @@ static void add_sort_index(struct chrome *chrome, const char *name, int64_t pid,
 	ADD_LITERAL(chrome->out, "}}");
 }
 
-static void add_word(struct buffer *label, const char *text)
-{
-	if (*text)
-		buffer_printf(label, "%s%.*s", label->size ? " " : "", MAX_COMMAND_BYTES, text);
-}
-
-/* "rank 1 trainer", with the real pid where the JSON has another. */
-static void describe_process(const struct chrome *chrome, struct buffer *label)
-{
-	const struct trace_process *process = chrome->process;
-	if (process->rank >= 0)
-		buffer_printf(label, "rank %" PRId64, process->rank);
-	add_word(label, process->role);
-	if (label->size == 0)
-		add_word(label, *process->command ? process->command : "process");
-	if (chrome->pids.items[process->index] != process->pid)
-		buffer_printf(label, " (pid %" PRId64 ")", process->pid);
-}
-
 static void announce_process(struct chrome *chrome)
 {
 	const struct trace_process *process = chrome->process;
-	int64_t pid = chrome->pids.items[process->index];
+	int64_t pid = chrome->ids.pids.items[process->index];
 	AUTO_BUFFER struct buffer label = {0};
-	describe_process(chrome, &label);
+	label_process(&label, process, chrome->ids.pids.items[process->index]);
 	add_label(chrome, "process_name", pid, 0, "name", &label);
 	label.size = 0;
-	add_word(&label, "CPU");
-	add_word(&label, process->host);
-	if (process->inner_pid != process->pid)
-		buffer_printf(&label, ", inner pid %" PRId64, process->inner_pid);
-	if (process->state != TRACE_PROCESS_RUNNING && process->state != TRACE_PROCESS_UNKNOWN)
-		buffer_printf(&label, ", %s", trace_process_state_name(process->state));
+	label_process_details(&label, process);
 	add_label(chrome, "process_labels", pid, 0, "labels", &label);
 	add_sort_index(chrome, "process_sort_index", pid, 0,
 	               (int64_t)process->index * (DEVICES_PER_PROCESS + 1));
@@ -98,15 +54,15 @@ static int64_t device_pid(struct chrome *chrome, uint32_t id)
 	uint32_t index = intern(&chrome->device_ids, &id, sizeof id);
 	if (index < chrome->device_pids.count)
 		return chrome->device_pids.items[index];
-	int64_t pid = *ARRAY_PUSH(&chrome->device_pids) = claim_pid(chrome, id);
+	int64_t pid = *ARRAY_PUSH(&chrome->device_pids) = viewer_ids_claim(&chrome->ids, id);
 	const struct trace_process *process = chrome->process;
 	AUTO_BUFFER struct buffer label = {0};
-	describe_process(chrome, &label);
+	label_process(&label, process, chrome->ids.pids.items[process->index]);
 	buffer_printf(&label, ", GPU %" PRIu32, id);
 	open_metadata(chrome, "process_name", pid, 0, "name");
 	json_string(chrome->out, label.data, label.size);
 	buffer_printf(chrome->out, ",\"device\":%" PRIu32 ",\"host_pid\":%" PRId64 "}}", id,
-	              chrome->pids.items[process->index]);
+	              chrome->ids.pids.items[process->index]);
 	label.size = 0;
 	buffer_printf(&label, "GPU %" PRIu32, id);
 	add_label(chrome, "process_labels", pid, 0, "labels", &label);
@@ -122,33 +78,16 @@ static void set_place(struct chrome_track *track, int64_t pid, int64_t tid)
 	                             ",\"pid\":%" PRId64 ",\"tid\":%" PRId64 ",\"ts\":", pid, tid);
 }
 
-static void describe_lane(const struct trace_lane *lane, uint32_t track, struct buffer *label)
-{
-	bool has_label = strncmp(lane->name, "thread ", strlen("thread ")) == 0; /* from an imported trace */
-	if (has_label)
-		buffer_add_text(label, lane->name);
-	else if (!lane->is_stream)
-		buffer_printf(label, "thread %" PRId64, lane->tid);
-	else if (lane->stream == TRACE_NO_STREAM)
-		buffer_add_text(label, "no stream");
-	else
-		buffer_printf(label, "stream %" PRIu32, lane->stream);
-	if (*lane->name && !has_label)
-		buffer_printf(label, " (%s)", lane->name);
-	if (track)
-		buffer_printf(label, ", overlap %" PRIu32, track);
-}
-
 const struct chrome_track *chrome_announce_track(struct chrome *chrome, uint32_t lane_index, uint32_t track)
 {
 	const struct trace_lane *lane = chrome->process->lanes.items[lane_index];
 	int64_t pid = lane->is_stream ? device_pid(chrome, lane->device)
-	                              : chrome->pids.items[chrome->process->index];
+	                              : chrome->ids.pids.items[chrome->process->index];
 	int64_t tid = lane->is_stream ? lane->stream : lane->tid;
 	if (track || (lane->is_stream ? lane->stream == TRACE_NO_STREAM : lane->tid == 0))
-		tid = chrome->spare_id++;
+		tid = chrome->ids.spare++;
 	AUTO_BUFFER struct buffer label = {0};
-	describe_lane(lane, track, &label);
+	label_lane(&label, lane, track);
 	add_label(chrome, "thread_name", pid, tid, "name", &label);
 	bool is_main = lane->tid == chrome->process->inner_pid || lane->tid == chrome->process->pid;
 	int64_t order = lane->is_stream ? (int64_t)lane->stream : is_main ? 0 : (int64_t)lane_index + 1;
@@ -164,10 +103,9 @@ static void mark_losses(struct chrome *chrome, const struct trace_losses *losses
                         const struct chrome_track *track, char scope)
 {
 	chrome_open_event(chrome);
-	buffer_printf(
-		chrome->out,
-		"\"ph\":\"i\",\"s\":\"%c\",\"cat\":\"profd_loss\",\"name\":\"%s events dropped, %s damaged\"",
-		scope, format_count(losses->dropped).text, format_count(losses->damaged).text);
+	buffer_printf(chrome->out, "\"ph\":\"i\",\"s\":\"%c\",\"cat\":\"profd_loss\",\"name\":\"", scope);
+	label_losses(chrome->out, losses);
+	buffer_add_byte(chrome->out, '"');
 	chrome_add_place(chrome, track, chrome->process->end_ns);
 	AUTO_BUFFER struct buffer packed = {0};
 	size_t map = pack_map(&packed, NULL);
@@ -185,7 +123,7 @@ int chrome_begin_process(struct chrome *chrome, const struct trace_process *proc
 	announce_process(chrome);
 	if (process->losses.causes.count) {
 		struct chrome_track whole = {0};
-		set_place(&whole, chrome->pids.items[process->index], process->inner_pid);
+		set_place(&whole, chrome->ids.pids.items[process->index], process->inner_pid);
 		mark_losses(chrome, &process->losses, &whole, 'p');
 	}
 	int result = 0;

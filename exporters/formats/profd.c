@@ -2,8 +2,7 @@
 #include <errno.h>
 #include <unistd.h>
 
-#include "export.h"
-#include "export_output.h"
+#include "export_job.h"
 #include "trace_describe.h"
 #include "trace_writer.h"
 
@@ -20,14 +19,16 @@ struct rewriter {
 	uint64_t events;
 };
 
-static void write_window(struct rewriter *rewriter, const struct trace *trace)
+static void write_window(struct rewriter *rewriter, const struct export_job *job)
 {
+	const struct trace *trace = job->trace;
 	struct buffer *packed = &rewriter->packed;
 	struct trace_file window = {.begin_ns = trace->begin_ns, .end_ns = trace->end_ns};
 	for (size_t i = 0; i < trace->files.count; i++) {
 		window.info = window.info ?: trace->files.items[i]->info;
 		window.cut |= trace->files.items[i]->cut;
 	}
+	window = export_cut_window(job, &window);
 	size_t map = pack_map(packed, NULL);
 	trace_describe_window(packed, &window);
 	size_t list = pack_array(packed, "warnings");
@@ -151,15 +152,17 @@ static int write_event(void *context, const struct trace_event *event)
 	                                             : trace_writer_flush(rewriter->writer, rewriter->err);
 }
 
-static int write_profd(struct trace *trace, struct export_output *output, struct error *err)
+static int write_profd(struct export_job *job)
 {
+	struct export_output *output = job->output;
+	struct error *err = job->err;
 	if (output->gzip)
 		return error_set(err, EINVAL,
 		                 "a .profd file is compressed already; leave .gz off the name %s",
 		                 output->label);
 	if (isatty(output->fd))
 		return error_set(err, EINVAL, "a .profd file is not for a terminal; name a file with -o");
-	int copied = trace_copy_whole_file(trace, output->fd);
+	int copied = export_is_whole(job) ? trace_copy_whole_file(job->trace, output->fd) : 0;
 	if (copied != 0)
 		return copied < 0 ? export_output_failed(output, -copied, err) : 0;
 	AUTO_TRACE_WRITER struct trace_writer *writer = trace_writer_new(output->fd);
@@ -168,8 +171,8 @@ static int write_profd(struct trace *trace, struct export_output *output, struct
 	                                .context = &rewriter,
 	                                .process_begin = write_process,
 	                                .event = write_event};
-	write_window(&rewriter, trace);
-	int result = trace_walk(trace, &visitor, err) ?: trace_writer_finish(writer, err);
+	write_window(&rewriter, job);
+	int result = export_walk(job, &visitor) ?: trace_writer_finish(writer, err);
 	buffer_done(&rewriter.packed);
 	int failure = trace_writer_flush(writer, err);
 	return failure < 0 ? export_output_failed(output, -failure, err) : result;

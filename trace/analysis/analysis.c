@@ -27,7 +27,7 @@ const char *analysis_group_kind(const struct analysis_group *group)
 	return group->key.type == TRACE_EVENT_ACTIVITY ? activities[group->key.kind] : types[group->key.type];
 }
 
-static bool has_helper_role(const struct trace_process *source)
+bool analysis_has_helper_role(const struct trace_process *source)
 {
 	return strncmp(source->role, "loader worker", strlen("loader worker")) == 0 ||
 	       strcmp(source->role, "launcher") == 0;
@@ -113,7 +113,7 @@ static const struct analysis_process *find_trainer(const struct measure *measure
 	for (size_t i = measure->analysis->processes.count; i-- > 0 && !measure->steps.count;) {
 		const struct analysis_process *other = measure->analysis->processes.items[i];
 		bool related = other->source->pid == source->parent_pid ||
-		               (other->source->rank == source->rank && has_helper_role(source));
+		               (other->source->rank == source->rank && analysis_has_helper_role(source));
 		if (related && other->steps.count && strcmp(other->source->host, source->host) == 0)
 			return other;
 	}
@@ -200,7 +200,8 @@ static int measure_process(struct measure *measure, const struct trace_process *
 	int result = steps_find(measure, err);
 	measure->trainer = find_trainer(measure);
 	bool waits = may_wait && !measure->steps.count && !measure->trainer;
-	if (waits || (analysis->options.without_helpers && (has_helper_role(source) || measure->trainer))) {
+	if (waits ||
+	    (analysis->options.without_helpers && (analysis_has_helper_role(source) || measure->trainer))) {
 		if (is_new)
 			free(analysis->processes.items[--analysis->processes.count]);
 		return result ?: waits;
@@ -249,7 +250,8 @@ static int compare_processes(const void *left, const void *right)
 
 static void finish_process(struct analysis_process *process, bool any_has_steps)
 {
-	process->helper = has_helper_role(process->source) || (any_has_steps && !process->steps.count);
+	process->helper =
+		analysis_has_helper_role(process->source) || (any_has_steps && !process->steps.count);
 	for (size_t i = 0; i < process->steps.count; i++)
 		process->counted_steps += process->steps.items[i].counted;
 	if (process->counted_steps)

@@ -153,20 +153,6 @@ void sheet_json(const struct sheet *sheet, const struct time_unit *unit, struct 
 	buffer_add_byte(out, '}');
 }
 
-/* CSV often lands on a terminal too, so control bytes are escaped. A spreadsheet would run a cell that starts
- * like a formula, even in quotes or after spaces; an apostrophe makes it text. */
-static void add_csv_text(struct buffer *out, const struct sheet_cell *cell)
-{
-	AUTO_BUFFER struct buffer escaped = {0};
-	text_add_escaped(&escaped, cell->text, cell->text_bytes);
-	const char *text = buffer_text(&escaped), *first = text + strspn(text, " ");
-	const char *quote = strpbrk(text, "\",;") ? "\"" : "";
-	buffer_printf(out, "%s%s", quote, *first && strchr("=+-@", *first) ? "'" : "");
-	for (; *text; text++)
-		buffer_add(out, *text == '"' ? "\"\"" : text, *text == '"' ? 2 : 1);
-	buffer_add_text(out, quote);
-}
-
 void sheet_csv(const struct sheet *sheet, const struct time_unit *unit, struct buffer *out)
 {
 	unit = unit ?: time_units;
@@ -178,7 +164,7 @@ void sheet_csv(const struct sheet *sheet, const struct time_unit *unit, struct b
 	for (size_t i = 0; columns && i < sheet->cells.count; i++) {
 		const struct sheet_cell *cell = &sheet->cells.items[i];
 		if (cell->text)
-			add_csv_text(out, cell);
+			text_add_csv(out, cell->text, cell->text_bytes);
 		else if (!isnan(cell->number))
 			add_number(out, &sheet->columns.items[i % columns], cell->number, unit);
 		buffer_add_byte(out, (i + 1) % columns ? ',' : '\n');

@@ -157,14 +157,20 @@ TEST(nonsense_is_exported_or_refused_as_damage)
 		AUTO_TRACE struct trace *trace = round % 3 ? script_open_cut(s) : script_open(s);
 		for (const struct export_format *const *format = export_formats; *format; format++) {
 			struct error err;
-			int result = export_trace(trace, "nonsense",
-			                          &(struct export_options){.format = *format}, &err);
-			assert_true(result == 0 || strstr(err.text, "is damaged"));
+			struct export_options options = {.format = *format};
+			if (round % 5 == 0)
+				options.cut = (struct export_cut){.from_ns = 1, .to_ns = INT64_MAX / 2};
+			if (round % 7 == 0)
+				assert_int_equal(number_set_parse(&options.cut.steps, "0-9,99-", &err), 0);
+			int result = export_trace(trace, "nonsense", &options, &err);
+			export_cut_done(&options.cut);
+			assert_true(result == 0 || strstr(err.text, "is damaged") ||
+			            (result == -ENOENT && strstr(err.text, "the trace has no")));
+			assert_int_equal(export_remove("nonsense"), result == 0 ? 0 : -ENOENT);
 			++*(result == 0 ? &exported : &refused);
 		}
 	}
 	assert_true(exported > refused && refused > 0);
-	assert_int_equal(unlink("nonsense"), 0);
 }
 
 int main(void)

@@ -1,0 +1,56 @@
+/* What a format is given: the chosen parts of a trace, and where to write them. */
+#pragma once
+
+#include "export.h"
+#include "export_output.h"
+
+struct export_stretch {
+	int64_t begin_ns, end_ns;
+};
+
+/* What is chosen of one process. */
+struct export_part {
+	const struct trace_process *process;
+	int64_t rank;             /* 0 in a trace with no ranks */
+	int64_t begin_ns, end_ns; /* the process's, within the cut */
+	bool has_steps;           /* known only in a cut by step */
+	/* In order, and apart. Empty unless the cut is by step or time. */
+	ARRAY(struct export_stretch) stretches;
+};
+
+struct export_job {
+	struct trace *trace;
+	const struct export_options *options;
+	const char *path;
+	struct export_part *parts; /* in the order of the trace's processes */
+	size_t part_count;
+	struct export_stretch window; /* what lies outside it is cut off */
+	struct export_output *output; /* NULL while `path` is a folder */
+	struct error *err;
+};
+
+/* ---- export_cut.c ---- */
+
+/* Fills in the parts and the window. A cut that leaves nothing is an error. */
+int export_choose_parts(struct export_job *job);
+void export_free_parts(struct export_job *job);
+
+bool export_is_whole(const struct export_job *job);
+
+/* Like trace_walk(), for what the cut leaves. A span that crosses an edge arrives shortened, as TRACE_CUT.
+ * Parents, and events given to `leave`, are as in the trace: `leave` also sees those that were left out. */
+int export_walk(const struct export_job *job, const struct trace_visitor *visitor);
+
+/* A copy of a window's description with the edges of the cut. */
+struct trace_file export_cut_window(const struct export_job *job, const struct trace_file *file);
+
+/* ---- export.c ---- */
+
+/* For a format of several files: has `write` fill the file `name` of the folder with some of the parts. */
+int export_file(const struct export_job *job, const char *name, struct export_part *parts, size_t part_count,
+                int (*write)(struct export_job *job, void *context), void *context);
+
+void export_warn(const struct export_job *job, const char *format, ...) PRINTF_LIKE(2);
+
+/* For a format that has no place for the counts of lost events. */
+void export_warn_of_losses(const struct export_job *job);

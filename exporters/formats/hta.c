@@ -1,0 +1,78 @@
+/* A folder for HolisticTraceAnalysis: PyTorch's dialect, in one file for each rank. */
+#include <dirent.h>
+#include <inttypes.h>
+
+#include "chrome.h"
+#include "units.h"
+
+enum {
+	CORRELATION_BITS = 32 /* that CUPTI and ROCm use */
+};
+
+struct hta {
+	uint32_t last_caller;
+	uint64_t callers; /* processes of this rank that have used a device */
+};
+
+/* It joins by correlation over a whole file, so those of each further process are moved up. */
+static bool adapt(void *context, const struct trace_process *process, struct chrome_event *copy)
+{
+	struct hta *hta = context;
+	enum trace_event_type type = copy->event.type;
+	if (type != TRACE_EVENT_CALL && type != TRACE_EVENT_ACTIVITY)
+		return true;
+	if (hta->callers == 0 || hta->last_caller != process->index)
+		hta->callers++;
+	hta->last_caller = process->index;
+	uint64_t *id = type == TRACE_EVENT_CALL ? &copy->event.call.correlation : &copy->activity.correlation;
+	*id += (hta->callers - 1) << CORRELATION_BITS;
+	return true;
+}
+
+static int is_json(const struct dirent *file)
+{
+	const char *dot = strrchr(file->d_name, '.');
+	return dot && (strcmp(dot, ".json") == 0 || strcmp(dot, ".gz") == 0);
+}
+
+static void warn_of_strangers(const struct export_job *job, int own_files)
+{
+	DIR *folder = opendir(job->path);
+	int files = 0;
+	for (struct dirent *file; folder && (file = readdir(folder));)
+		files += is_json(file);
+	if (folder)
+		closedir(folder);
+	if (files > own_files)
+		export_warn(
+			job,
+			"%s has other .json or .gz files, which HolisticTraceAnalysis would take for ranks "
+			"of this trace; remove them, or use an empty folder",
+			job->path);
+}
+
+static int write_hta(struct export_job *job)
+{
+	int result = 0, files = 0;
+	/* Processes with no rank, such as a launcher, come last and are left out. */
+	for (size_t first = 0, end = 0; end < job->part_count && job->parts[end].rank >= 0 && result == 0;
+	     first = end, files++) {
+		while (end < job->part_count && job->parts[end].rank == job->parts[first].rank)
+			end++;
+		/* It would round fractions inward, which shortens every span and makes short ones negative.
+		 */
+		struct chrome_dialect dialect = {NS_PER_US, adapt, &(struct hta){0}};
+		AUTO_FREE char *name = xasprintf("rank-%" PRId64 ".json.gz", job->parts[first].rank);
+		result = export_file(job, name, job->parts + first, end - first, chrome_write, &dialect);
+	}
+	warn_of_strangers(job, files);
+	return result;
+}
+
+const struct export_format export_format_hta = {
+	.name = "hta",
+	.suffix = ".hta",
+	.summary = "a folder with a file for each rank, for HolisticTraceAnalysis",
+	.is_folder = true,
+	.write = write_hta,
+};

@@ -1,0 +1,309 @@
+/* Perfetto's own protobuf format: slices, counters and flows, in compressed batches of packets. */
+#include "perfetto.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "gzip.h"
+#include "text.h"
+
+enum {
+	BATCH_BYTES = 256 << 10, /* the format asks for compressed packets under 512 KiB */
+	FAN_BITS = 10,           /* of a flow's id, below the id of the event that starts it */
+	FANS = 4093,
+};
+
+void perfetto_add_text(struct buffer *out, uint32_t field, const char *text, size_t bytes)
+{
+	size_t mark = proto_open(out, field);
+	for (size_t i = 0, length; i < bytes; i += MAX(length, 1)) {
+		length = utf8_sequence(text + i, bytes - i, &(uint32_t){0});
+		if (length)
+			buffer_add(out, text + i, length);
+		else
+			ADD_LITERAL(out, "\xef\xbf\xbd");
+	}
+	proto_close(out, mark);
+}
+
+void perfetto_intern(struct perfetto *perfetto, uint32_t table, uint64_t id, const char *text, size_t bytes)
+{
+	size_t entry = proto_open(&perfetto->news, table);
+	proto_number(&perfetto->news, INTERNED_ID, id);
+	perfetto_add_text(&perfetto->news, INTERNED_TEXT, text, bytes);
+	proto_close(&perfetto->news, entry);
+}
+
+struct perfetto_event perfetto_open_event(struct perfetto *perfetto, uint64_t track, int type,
+                                          int64_t time_ns)
+{
+	struct buffer *out = &perfetto->packets;
+	struct perfetto_event marks = {.packet = perfetto_open_packet(perfetto)};
+	proto_number(out, PACKET_SEQUENCE_FLAGS, SEQUENCE_NEEDS_STATE);
+	proto_number(out, PACKET_TIMESTAMP, (uint64_t)time_ns + perfetto->shift_ns);
+	marks.event = proto_open(out, PACKET_TRACK_EVENT);
+	proto_number(out, EVENT_TRACK, track);
+	proto_number(out, EVENT_TYPE, type);
+	return marks;
+}
+
+static void close_packet(struct perfetto *perfetto, size_t packet)
+{
+	if (perfetto->news.size)
+		proto_bytes(&perfetto->packets, PACKET_INTERNED_DATA, perfetto->news.data,
+		            perfetto->news.size);
+	perfetto->news.size = 0;
+	proto_close(&perfetto->packets, packet);
+}
+
+void perfetto_close_event(struct perfetto *perfetto, struct perfetto_event marks)
+{
+	proto_close(&perfetto->packets, marks.event);
+	close_packet(perfetto, marks.packet);
+}
+
+static int write_batch(struct perfetto *perfetto, size_t least_bytes)
+{
+	if (perfetto->packets.size < least_bytes)
+		return 0;
+	struct export_output *output = perfetto->job->output;
+	struct buffer *out = &output->pending;
+	size_t packet = proto_open(out, FILE_PACKET), batch = proto_open(out, PACKET_COMPRESSED_PACKETS);
+	if (!gzip_pack_as_zlib(perfetto->packets.data, perfetto->packets.size, out))
+		return export_output_failed(output, EIO, perfetto->job->err);
+	proto_close(out, batch);
+	proto_close(out, packet);
+	perfetto->packets.size = 0;
+	return export_output_drain(output, perfetto->job->err);
+}
+
+/* Times are Unix time on the default clock; the snapshot says so, and lets the viewer show the date. */
+static void write_start(struct perfetto *perfetto)
+{
+	struct buffer *out = &perfetto->packets;
+	size_t packet = perfetto_open_packet(perfetto);
+	proto_number(out, PACKET_SEQUENCE_FLAGS, SEQUENCE_STATE_CLEARED);
+	size_t snapshot = proto_open(out, PACKET_CLOCK_SNAPSHOT);
+	const int clocks[] = {CLOCK_ID_BOOTTIME, CLOCK_ID_REALTIME};
+	for (size_t i = 0; i < COUNT_OF(clocks); i++) {
+		size_t clock = proto_open(out, SNAPSHOT_CLOCK);
+		proto_number(out, CLOCK_FIELD_ID, clocks[i]);
+		proto_number(out, CLOCK_FIELD_TIME, MAX(perfetto->job->trace->begin_ns, 0));
+		proto_close(out, clock);
+	}
+	proto_close(out, snapshot);
+	for (size_t i = 0; i < CATEGORY_COUNT; i++)
+		perfetto_intern(perfetto, INTERNED_CATEGORIES, i + 1, categories[i].name,
+		                strlen(categories[i].name));
+	close_packet(perfetto, packet);
+	/* Left plain, so that readers recognize the format. */
+	buffer_add(&perfetto->job->output->pending, out->data, out->size);
+	out->size = 0;
+}
+
+/* The reader sorts by time and keeps the file's order in a tie, so an end only has to precede the next begin
+ * on its own track. */
+static void end_slices(struct perfetto *perfetto, struct perfetto_track *track, int64_t up_to_ns)
+{
+	while (track->ends_ns.count && track->ends_ns.items[track->ends_ns.count - 1] <= up_to_ns) {
+		int64_t end_ns = track->ends_ns.items[--track->ends_ns.count];
+		perfetto_close_event(perfetto, perfetto_open_event(perfetto, track->id, TYPE_END, end_ns));
+	}
+}
+
+static void add_name(struct perfetto *perfetto, const struct trace_event *event)
+{
+	struct buffer *out = &perfetto->packets;
+	if (label_is_step(event)) {
+		size_t name = proto_open(out, EVENT_NAME);
+		buffer_printf(out, "ProfilerStep#%" PRId64, event->step);
+		proto_close(out, name);
+	} else if (event->name == TRACE_NAME_EXCESS) {
+		perfetto_add_text(out, EVENT_NAME, event->text.data, event->text.size);
+	} else {
+		bool *sent = ARRAY_AT(&perfetto->names_sent, event->name);
+		if (!*sent)
+			perfetto_intern(perfetto, INTERNED_NAMES, event->name + 1, event->text.data,
+			                event->text.size);
+		*sent = true;
+		proto_number(out, EVENT_NAME_ID, event->name + 1);
+	}
+}
+
+static void add_flow(struct perfetto *perfetto, uint32_t field, uint64_t start_id, uint32_t ordinal)
+{
+	proto_fixed64(&perfetto->packets, field, &(uint64_t){start_id << FAN_BITS | ordinal});
+}
+
+/* An arrow is declared at both ends. One that nothing ends is not drawn. */
+static void add_flows(struct perfetto *perfetto, const struct trace_event *event)
+{
+	struct arrow_start start;
+	if (event->type == TRACE_EVENT_CALL) {
+		for (uint32_t i = 0; i < MIN(event->call.activities, 1u << FAN_BITS); i++)
+			add_flow(perfetto, EVENT_STARTS_FLOW, event->id, i);
+		if (event->call.activities > 1)
+			perfetto->fans[event->id % FANS] = (struct perfetto_fan){.call_id = event->id};
+	} else if (arrow_from_launch(event, &start)) {
+		struct perfetto_fan *fan = &perfetto->fans[start.id % FANS];
+		uint32_t ordinal = fan->call_id == start.id ? fan->arrows_used++ : 0;
+		if (ordinal < 1u << FAN_BITS)
+			add_flow(perfetto, EVENT_ENDS_FLOW, start.id, ordinal);
+	} else {
+		enum arrow_role role = arrows_follow(&perfetto->arrows, event, &start);
+		if (role == ARROW_MAY_START)
+			add_flow(perfetto, EVENT_STARTS_FLOW, event->id, 0);
+		else if (role == ARROW_ENDS)
+			add_flow(perfetto, EVENT_ENDS_FLOW, start.id, 0);
+	}
+}
+
+static void write_slice(struct perfetto *perfetto, const struct trace_event *event,
+                        const struct category *category)
+{
+	struct perfetto_track *track = perfetto_track(perfetto, event->lane, event->track);
+	end_slices(perfetto, track, event->begin_ns);
+	struct perfetto_event marks = perfetto_open_event(
+		perfetto, track->id, category->lasts ? TYPE_BEGIN : TYPE_INSTANT, event->begin_ns);
+	proto_number(&perfetto->packets, EVENT_CATEGORY_ID, category - categories + 1);
+	add_name(perfetto, event);
+	perfetto_add_args(perfetto, event);
+	add_flows(perfetto, event);
+	perfetto_close_event(perfetto, marks);
+	if (category->lasts)
+		*ARRAY_PUSH(&track->ends_ns) = event->end_ns;
+}
+
+static void write_counter(struct perfetto *perfetto, const struct trace_event *event)
+{
+	perfetto->label.size = 0;
+	buffer_add(&perfetto->label, event->text.data, event->text.size);
+	uint64_t track = perfetto_counter_track(perfetto, false);
+	struct perfetto_event marks = perfetto_open_event(perfetto, track, TYPE_COUNTER, event->begin_ns);
+	proto_fixed64(&perfetto->packets, EVENT_COUNTER_DOUBLE, &event->value);
+	perfetto_close_event(perfetto, marks);
+}
+
+static void write_memory_total(struct perfetto *perfetto, const struct trace_event *event, const char *what,
+                               uint64_t bytes)
+{
+	struct buffer *label = &perfetto->label;
+	label->size = 0;
+	buffer_add_text(label, event->memory.device < 0 ? "CPU" : "GPU ");
+	if (event->memory.device >= 0)
+		json_int(label, event->memory.device);
+	buffer_add_text(label, what);
+	uint64_t track = perfetto_counter_track(perfetto, true);
+	struct perfetto_event marks = perfetto_open_event(perfetto, track, TYPE_COUNTER, event->begin_ns);
+	proto_number(&perfetto->packets, EVENT_COUNTER_INT, bytes);
+	perfetto_close_event(perfetto, marks);
+}
+
+static int write_event(void *context, const struct trace_event *event)
+{
+	struct perfetto *perfetto = context;
+	const struct category *category = category_of(event);
+	if (category == &categories[CATEGORY_COUNTER])
+		write_counter(perfetto, event);
+	else
+		write_slice(perfetto, event, category);
+	if (event->type == TRACE_EVENT_MEMORY) {
+		write_memory_total(perfetto, event, " memory allocated", event->memory.total_allocated);
+		if (event->memory.device >= 0)
+			write_memory_total(perfetto, event, " memory reserved", event->memory.total_reserved);
+	}
+	return write_batch(perfetto, BATCH_BYTES);
+}
+
+static int begin_process(void *context, const struct trace_process *process)
+{
+	perfetto_begin_process(context, process);
+	return 0;
+}
+
+static void add_loss(struct perfetto *perfetto, const char *cause, const char *what, int64_t count)
+{
+	if (count == 0)
+		return;
+	AUTO_FREE char *key = xasprintf("%s: %s", what, cause);
+	size_t argument = proto_open(&perfetto->packets, EVENT_ARGUMENT);
+	perfetto_add_text(&perfetto->packets, ARGUMENT_KEY, key, strlen(key));
+	proto_number(&perfetto->packets, ARGUMENT_INT, count);
+	proto_close(&perfetto->packets, argument);
+}
+
+/* The file has counts but no times, so the mark stands at the end of the window. */
+static void mark_losses(struct perfetto *perfetto, const struct trace_losses *losses, uint64_t track)
+{
+	struct buffer *out = &perfetto->packets;
+	struct perfetto_event marks =
+		perfetto_open_event(perfetto, track, TYPE_INSTANT, perfetto->process->end_ns);
+	proto_bytes(out, EVENT_CATEGORY, "profd_loss", strlen("profd_loss"));
+	size_t name = proto_open(out, EVENT_NAME);
+	label_losses(out, losses);
+	proto_close(out, name);
+	ARRAY_EACH (loss, &losses->causes) {
+		add_loss(perfetto, loss->cause, "dropped", loss->dropped);
+		add_loss(perfetto, loss->cause, "damaged", loss->damaged);
+	}
+	perfetto_close_event(perfetto, marks);
+}
+
+static int end_process(void *context, const struct trace_process *process)
+{
+	struct perfetto *perfetto = context;
+	if (process->losses.causes.count)
+		mark_losses(perfetto, &process->losses, perfetto->process_track);
+	int result = 0;
+	for (size_t i = 0; i < process->lanes.count && result == 0; i++) {
+		const struct trace_lane *lane = process->lanes.items[i];
+		ARRAY_EACH (track, &perfetto->lanes.items[i])
+			end_slices(perfetto, track, INT64_MAX);
+		if (lane->losses.causes.count)
+			mark_losses(perfetto, &lane->losses, perfetto_track(perfetto, lane, 0)->id);
+		result = write_batch(perfetto, BATCH_BYTES);
+	}
+	return result;
+}
+
+static int write_perfetto(struct export_job *job)
+{
+	if (isatty(job->output->fd))
+		return error_set(job->err, EINVAL,
+		                 "a Perfetto trace is not for a terminal; name a file with -o");
+	struct perfetto perfetto = {
+		.job = job,
+		.args = {.out = &perfetto.json, .without_ids = true},
+		.shift_ns = -(uint64_t)MIN(job->trace->begin_ns, 0),
+		.fans = xcalloc(FANS, sizeof *perfetto.fans),
+	};
+	viewer_ids_init(&perfetto.ids, job);
+	write_start(&perfetto);
+	struct trace_visitor visitor = {.context = &perfetto,
+	                                .process_begin = begin_process,
+	                                .event = write_event,
+	                                .process_end = end_process};
+	int result = export_walk(job, &visitor) ?: write_batch(&perfetto, 1);
+
+	perfetto_forget_process(&perfetto);
+	viewer_ids_done(&perfetto.ids);
+	intern_done(&perfetto.keys);
+	unpacked_done(&perfetto.args.value);
+	buffer_done(&perfetto.packets);
+	buffer_done(&perfetto.news);
+	buffer_done(&perfetto.label);
+	buffer_done(&perfetto.json);
+	free(perfetto.names_sent.items);
+	free(perfetto.counter_tracks.items);
+	free(perfetto.fans);
+	return result;
+}
+
+const struct export_format export_format_perfetto = {
+	.name = "perfetto",
+	.suffix = ".pftrace",
+	.other_suffix = ".perfetto-trace",
+	.summary = "Perfetto's own compact format, for large traces in ui.perfetto.dev",
+	.write = write_perfetto,
+};

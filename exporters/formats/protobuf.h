@@ -1,0 +1,59 @@
+/* Appends fields in the wire format of Protocol Buffers. */
+#pragma once
+
+#include "buffer.h"
+#include "varint.h"
+
+enum proto_wire_type {
+	PROTO_VARINT = 0,
+	PROTO_FIXED64 = 1,
+	PROTO_BYTES = 2,
+};
+
+static inline void proto_varint(struct buffer *out, uint64_t value)
+{
+	char *end = varint_put(buffer_room(out, VARINT_MAX_BYTES), value);
+	out->size = end - out->data;
+}
+
+static inline void proto_number(struct buffer *out, uint32_t field, uint64_t value)
+{
+	proto_varint(out, field << 3 | PROTO_VARINT);
+	proto_varint(out, value);
+}
+
+/* `value` is a uint64_t or a double. */
+static inline void proto_fixed64(struct buffer *out, uint32_t field, const void *value)
+{
+	proto_varint(out, field << 3 | PROTO_FIXED64);
+	buffer_add(out, value, sizeof(uint64_t));
+}
+
+static inline void proto_bytes(struct buffer *out, uint32_t field, const char *data, size_t bytes)
+{
+	proto_varint(out, field << 3 | PROTO_BYTES);
+	proto_varint(out, bytes);
+	buffer_add(out, data, bytes);
+}
+
+/* Opens a field of a length not yet known, and returns the mark that proto_close() takes. */
+static inline size_t proto_open(struct buffer *out, uint32_t field)
+{
+	proto_varint(out, field << 3 | PROTO_BYTES);
+	buffer_add_byte(out, 0);
+	return out->size;
+}
+
+/* Nearly every length fits the one byte that was left for it. */
+static inline void proto_close(struct buffer *out, size_t mark)
+{
+	char length[VARINT_MAX_BYTES];
+	size_t bytes = out->size - mark, more = varint_put(length, bytes) - length - 1;
+	if (more) {
+		buffer_room(out, more);
+		memmove(out->data + mark + more, out->data + mark, bytes);
+		memcpy(out->data + mark, length + 1, more);
+		out->size += more;
+	}
+	out->data[mark - 1] = length[0];
+}
