@@ -21,7 +21,10 @@ static int compare_ns(const void *left, const void *right)
 void vitals_see_step(struct vitals *vitals, uint64_t number, int64_t duration_ns)
 {
 	size_t known = MIN(vitals->step_count, VITALS_STEPS);
-	if (known >= STEPS_FOR_A_MEDIAN && duration_ns > MIN_EXCESS_NS) {
+	int64_t shortest_ns = duration_ns; /* a step that is close to it needs no sort */
+	for (size_t i = 0; i < known; i++)
+		shortest_ns = MIN(shortest_ns, vitals->durations_ns[i]);
+	if (known >= STEPS_FOR_A_MEDIAN && duration_ns - shortest_ns > MIN_EXCESS_NS) {
 		int64_t sorted[VITALS_STEPS];
 		qsort(memcpy(sorted, vitals->durations_ns, sizeof sorted), known, sizeof *sorted, compare_ns);
 		int64_t median_ns = MAX(sorted[known / 2], 1);
