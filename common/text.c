@@ -22,6 +22,18 @@ size_t utf8_sequence(const char *text, size_t bytes, uint32_t *ret_code_point)
 	return length;
 }
 
+size_t utf8_prefix(const char *text, size_t bytes, size_t max_bytes)
+{
+	size_t at = 0;
+	for (size_t length; at < bytes; at += length) {
+		length = utf8_sequence(text + at, bytes - at, &(uint32_t){0});
+		length += !length;
+		if (at + length > max_bytes)
+			break;
+	}
+	return at;
+}
+
 static bool drives_terminal(uint32_t code)
 {
 	bool reorders_text = (code >= 0x202a && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);

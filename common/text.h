@@ -8,6 +8,9 @@
 /* The length of the well-formed UTF-8 sequence at `text`, or 0 if there is none. `bytes` is at least 1. */
 size_t utf8_sequence(const char *text, size_t bytes, uint32_t *ret_code_point);
 
+/* How much of `text` fits in `max_bytes` without splitting a character. */
+size_t utf8_prefix(const char *text, size_t bytes, size_t max_bytes);
+
 /* Copies text, spelling as \xNN whatever could drive a terminal or is not UTF-8. `out` needs
  * TEXT_ESCAPE_GROWTH times `bytes`. Returns the bytes written; adds no NUL. */
 size_t text_escape(char *out, const char *text, size_t bytes);

@@ -20,8 +20,9 @@ static uint64_t load(const _Atomic uint64_t *field)
 static struct summary read_summary(const struct shm_totals *totals)
 {
 	struct summary sum = shm_totals_read(totals);
-	bool possible = sum.count <= INT64_MAX && sum.min >= 0 && sum.min <= sum.max && sum.max < MAX_VALUE &&
-	                isfinite(sum.mean) && isfinite(sum.deviation);
+	bool possible = sum.count <= INT64_MAX && !signbit(sum.min) && !signbit(sum.max) &&
+	                sum.min <= sum.max && sum.max < MAX_VALUE && isfinite(sum.mean) &&
+	                isfinite(sum.deviation);
 	if (!possible)
 		return (struct summary){0};
 	sum.mean = MIN(MAX(sum.mean, sum.min), sum.max); /* a sample may be half added */
@@ -85,18 +86,6 @@ static void read_steps(struct process_statistics *process)
 		process->quantities[i] = read_summary(&shared->steps[i]);
 }
 
-static size_t whole_characters(const char *text, size_t bytes, size_t max_bytes)
-{
-	size_t at = 0;
-	for (size_t length; at < bytes; at += length) {
-		length = utf8_sequence(text + at, bytes - at, &(uint32_t){0});
-		length += !length;
-		if (at + length > max_bytes)
-			break;
-	}
-	return at;
-}
-
 static void read_timers(struct process_statistics *process)
 {
 	const struct client *client = process->client;
@@ -109,7 +98,7 @@ static void read_timers(struct process_statistics *process)
 		if (ns.count == 0 || handle > client->name_offsets.count)
 			continue; /* it is newer than the last drain */
 		msgpack_object_str name = client_name(client, handle);
-		size_t bytes = whole_characters(name.ptr, name.size, MAX_TIMER_NAME_BYTES);
+		size_t bytes = utf8_prefix(name.ptr, name.size, MAX_TIMER_NAME_BYTES);
 		*ARRAY_PUSH(&process->timers) =
 			(struct timer_statistics){xmemdup(name.ptr, bytes), bytes, ns};
 	}

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "show.h"
+#include "text.h"
 #include "units.h"
 
 enum {
@@ -194,15 +195,23 @@ static void print_verdicts(const struct top_view *view, const struct job_rows *j
 	}
 }
 
+/* The command gets what is left of the line. No character is wider than its bytes. */
+static void print_heading(const struct top_view *view, const msgpack_object *process, FILE *out)
+{
+	msgpack_object_str job = object_text(process, "job"), command = object_text(process, "command");
+	AUTO_BUFFER struct buffer line = {0};
+	buffer_add_text(&line, "Job ");
+	text_add_escaped(&line, job.ptr, job.size);
+	buffer_printf(&line, ", uid %" PRId64 ": ", object_int(process, "uid", 0));
+	size_t room = MAX(line.size, view->columns - 1);
+	text_add_escaped(&line, command.ptr, command.size);
+	size_t bytes = utf8_prefix(line.data, line.size, room);
+	fprintf(out, "\n%.*s%s\n", (int)bytes, line.data, bytes < line.size ? "…" : "");
+}
+
 static void print_job(const struct top_view *view, const struct job_rows *job, FILE *out)
 {
-	const msgpack_object *first = job->processes.items[0];
-	AUTO_FREE char *name = object_strdup(first, "job"), *command = object_strdup(first, "command");
-	struct table heading = {.layout = "l"};
-	table_cell(&heading, "Job %s, uid %" PRId64 ": %s", name, object_int(first, "uid", 0),
-	           command ? command : "");
-	fputc('\n', out);
-	table_print(&heading, out);
+	print_heading(view, job->processes.items[0], out);
 	print_verdicts(view, job, out);
 	print_ranks(view, job, out);
 	print_summaries(view, job, out);
