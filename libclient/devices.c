@@ -23,44 +23,58 @@ static bool timed(uint64_t begin_ns, uint64_t end_ns)
 	return false;
 }
 
+/* A struct that is complete is read where it lies: copying one that was just written stalls the CPU. */
+#define COMPLETE(given, room)                                                                                \
+	(LIKELY((given)->struct_size >= sizeof(room))                                                        \
+	         ? (given)                                                                                   \
+	         : (import_struct(&(room), sizeof(room), given), &(room)))
+
+/* The payload of a record with a name and no arguments. An odd count of fields fills whole cells. */
+#define BARE_PAYLOAD(count)                                                                                  \
+	struct {                                                                                             \
+		struct shm_payload sizes;                                                                    \
+		uint64_t fields[count];                                                                      \
+		_Static_assert((count) % 2, "the last cell must be full");                                   \
+	}
+
 void profd_submit_call(const struct profd_device_call *given)
 {
-	struct profd_device_call call;
-	import_struct(&call, sizeof call, given);
-	if (!client_accepts(PROFD_SOURCE_GPU) || !timed(call.begin_ns, call.end_ns))
+	struct profd_device_call room;
+	const struct profd_device_call *call = COMPLETE(given, room);
+	if (!client_accepts(PROFD_SOURCE_GPU) || !timed(call->begin_ns, call->end_ns))
 		return;
-	uint64_t fields[] = {call.end_ns - call.begin_ns, call.correlation, call.thread_id, call.call_id,
-	                     call.flags};
-	payload_emit(head_of(SHM_CALL, call.name, 0, call.begin_ns),
-	             &(struct content){.fields = fields, .field_count = sizeof fields / sizeof *fields});
+	BARE_PAYLOAD(5)
+	payload = {
+		{.field_count = 5},
+		{call->end_ns - call->begin_ns, call->correlation, call->thread_id, call->call_id,
+	         call->flags},
+	};
+	struct shm_record head = head_of(SHM_CALL, call->name, 0, call->begin_ns);
+	head.payload_cells = sizeof payload / SHM_CELL_BYTES;
+	writer_emit(head, &payload);
 }
 
 void profd_submit_activity(const struct profd_device_activity *given)
 {
-	struct profd_device_activity work;
-	import_struct(&work, sizeof work, given);
-	if (!client_accepts(PROFD_SOURCE_GPU) || !timed(work.begin_ns, work.end_ns))
+	struct profd_device_activity room;
+	const struct profd_device_activity *work = COMPLETE(given, room);
+	if (!client_accepts(PROFD_SOURCE_GPU) || !timed(work->begin_ns, work->end_ns))
 		return;
-	uint64_t fields[] = {
-		work.end_ns - work.begin_ns,
-		work.correlation,
-		work.device,
-		work.stream,
-		work.context,
-		work.bytes,
-		work.graph,
-		work.grid[0],
-		work.grid[1],
-		work.grid[2],
-		work.block[0],
-		work.block[1],
-		work.block[2],
-		work.registers,
-		work.shared_bytes,
+	BARE_PAYLOAD(15)
+	payload = {
+		{.field_count = 15},
+		{work->end_ns - work->begin_ns, work->correlation, work->device, work->stream, work->context,
+	         work->bytes, work->graph, work->grid[0], work->grid[1], work->grid[2], work->block[0],
+	         work->block[1], work->block[2], work->registers, work->shared_bytes},
 	};
-	payload_emit(head_of(SHM_ACTIVITY, work.name, work.type, work.begin_ns),
-	             &(struct content){fields, sizeof fields / sizeof *fields, work.text, 0, work.args,
-	                               work.arg_count});
+	struct shm_record head = head_of(SHM_ACTIVITY, work->name, work->type, work->begin_ns);
+	if (UNLIKELY(!work->name || work->arg_count)) {
+		payload_emit(head, &(struct content){payload.fields, payload.sizes.field_count, work->text, 0,
+		                                     work->args, work->arg_count});
+		return;
+	}
+	head.payload_cells = sizeof payload / SHM_CELL_BYTES;
+	writer_emit(head, &payload);
 }
 
 void profd_submit_losses(uint64_t dropped, uint64_t untimed)

@@ -24,15 +24,23 @@ static uint32_t known(uint32_t value, uint32_t count)
 	return value < count ? value : 0;
 }
 
-/* Records share their kernel's name, so its address finds the handle. The text is compared all the same,
- * since an unloaded module's addresses are used again. Returns 0 if the name has to travel inline. */
+struct kept_name {
+	char *text;
+	profd_name_t name;
+};
+
+/* Records share their kernel's name, so its address finds the handle. */
+static struct kept_name *kept_name(const char *text)
+{
+	static struct kept_name names[1 << KEPT_NAME_BITS];
+	return &names[(uintptr_t)text * UINT64_C(0x9e3779b97f4a7c15) >> (64 - KEPT_NAME_BITS)];
+}
+
+/* The text is compared too, since an unloaded module's addresses are used again. Returns 0 if the name has to
+ * travel inline. */
 static profd_name_t kernel_name(const char *text)
 {
-	static struct {
-		char *text;
-		profd_name_t name;
-	} names[1 << KEPT_NAME_BITS];
-	__auto_type entry = &names[(uintptr_t)text * UINT64_C(0x9e3779b97f4a7c15) >> (64 - KEPT_NAME_BITS)];
+	struct kept_name *entry = kept_name(text);
 	if (!entry->text || strcmp(entry->text, text) != 0) {
 		free(entry->text);
 		entry->text = strdup(text);
@@ -106,6 +114,11 @@ static void translate_kernel(const CUpti_ActivityKernel9 *kernel, struct transla
 		.block = {kernel->blockX, kernel->blockY, kernel->blockZ},
 		.registers = kernel->registersPerThread,
 		.shared_bytes = (uint32_t)kernel->staticSharedMemory + kernel->dynamicSharedMemory,
+		/* With every field named, the compiler does not clear the struct first, which is slow. */
+		.bytes = 0,
+		.reserved = 0,
+		.args = NULL,
+		.arg_count = 0,
 	};
 }
 
@@ -238,7 +251,9 @@ static void describe_device(const CUpti_ActivityDevice4 *device)
 void activity_learn(const CUpti_Activity *record)
 {
 	const CUpti_ActivityContext *context = (const void *)record;
-	if (record->kind == CUPTI_ACTIVITY_KIND_DEVICE)
+	if (record->kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL)
+		__builtin_prefetch(kept_name(((const CUpti_ActivityKernel9 *)record)->name));
+	else if (record->kind == CUPTI_ACTIVITY_KIND_DEVICE)
 		describe_device((const void *)record);
 	else if (record->kind == CUPTI_ACTIVITY_KIND_CONTEXT)
 		context_devices[context->contextId % KEPT_CONTEXTS] = context->deviceId;

@@ -16,5 +16,5 @@ struct translation {
 /* False if `record` is not device work. The result points into itself and into `record`. */
 bool activity_translate(const CUpti_Activity *record, struct translation *out);
 
-/* Takes in a record that describes a device or a context. Ignores others. */
+/* Takes in a record that describes a device or a context, and gets ready to translate others. */
 void activity_learn(const CUpti_Activity *record);

@@ -44,7 +44,7 @@ def forwarding_ns(options, name_bytes, names, **env):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build", type=Path, default=ROOT / "build")
-    parser.add_argument("--launches", type=int, default=300_000)
+    parser.add_argument("--launches", type=int, default=500_000)
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
     if not (options.build / "rigs/cuda_job").exists():

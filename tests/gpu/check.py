@@ -331,6 +331,8 @@ def main():
         parser.error(f"the steps are {', '.join(STEPS)}")
     checks, deadline = Checks(options), time.monotonic() + options.seconds
     build_programs(checks)
+    if options.scale < 1:
+        checks.say("This is a rehearsal: its figures say nothing about a GPU.")
     results = {
         name: run_step(checks, name) if time.monotonic() < deadline else "left out"
         for name in options.steps or STEPS

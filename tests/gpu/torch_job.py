@@ -75,6 +75,7 @@ class Training:
 
 
 if __name__ == "__main__":
+    torch.set_num_threads(1)
     training = Training()
     for line in sys.stdin:
         verb, *words = line.split()
