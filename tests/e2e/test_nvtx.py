@@ -91,6 +91,17 @@ def test_spans_are_mirrored_with_no_daemon(tmp_path):
     assert run(PROFD_NVTX="") == []
 
 
+def test_python_spans_are_mirrored_with_no_capture(node):
+    script = "import profd\nfor _ in 1, 2:\n    with profd.span('epoch'): pass"
+    printed = node.ctl("run", "--", sys.executable, "-c", script, env=MIRROR).stdout
+    assert printed.splitlines() == [
+        "profd start 1 epoch",
+        "profd end 1",
+        "profd start 2 epoch",
+        "profd end 2",
+    ]
+
+
 def test_mirrored_spans_are_still_recorded_once(node):
     ours = {"NVTX_INJECTION64_PATH": str(BUILD / "lib/libprofd_cuda.so")}
     for env, printed in (MIRROR, MIRRORED), (MIRROR | ours, []):

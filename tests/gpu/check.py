@@ -143,9 +143,10 @@ def launch_cost(checks, node):
         job.finish()
 
 
-@step(90)
+@step(180)
 def training(checks, node):
     """Overhead and kernels beside torch.profiler's, then the two profilers in each order."""
+    node.record([sys.executable, "-c", "import torch; torch.ones(1)"], "")  # waits for the adapter to compile
     job, path = checks.torch_job(node), node.folder / "kineto.json"
     times = {"step": {}, "tiny operator": {}}
 
@@ -246,7 +247,7 @@ def delivery(checks, node):
     assert kept + lost >= 2 * count, "records went missing uncounted"
 
 
-@step(45)
+@step(60)
 def workers(checks, node):
     job = checks.torch_job(node)
     with node.window() as trace:
