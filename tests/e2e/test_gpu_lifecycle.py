@@ -87,7 +87,7 @@ def test_a_child_of_a_cuda_process_leaves_cupti_alone(node):
     job = node.job()
     with node.window() as trace:
         job.do(f"{launch('before')}fork\n{SPAN}")
-        node.wait_for_processes(2)
+        node.wait_for_processes(1, lambda process: "gpu_unused" in process["notes"])
         job.ask("exit")
         job.do(launch("after"))
     assert_whole(trace)
