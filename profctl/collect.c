@@ -158,7 +158,9 @@ static int collect_trace(struct collection *collection, int socket, const char *
 			name);
 	pack_object(&collection->summaries, NULL, &reply.value.root);
 	collection->events += object_int(&reply.value.root, "events", 0);
-	return collection->leave_no_copy ? link_ask(socket, "remove", 0, name, &reply, err) : 0;
+	/* Whoever asked for a snapshot has yet to fetch it. */
+	bool remove = collection->leave_no_copy && !object_text_is(&reply.value.root, "reason", "snapshot");
+	return remove ? link_ask(socket, "remove", 0, name, &reply, err) : 0;
 }
 
 int collect_traces(struct collection *collection, int socket, const msgpack_object *reply, struct error *err)

@@ -151,3 +151,14 @@ def test_a_rank_that_blocks_before_its_all_reduce_is_named(profd):
     assert "blocked_before_the_all_reduce" in trigger["report"]
     assert spans(trace, "gloo:all_reduce")[-1]["args"]["unfinished"]
     assert "did not enter" in profd.ctl("status").stdout
+
+
+def test_a_snapshot_of_a_recorded_command_reaches_both_who_want_it(profd):
+    record = profd.spawn(PROFCTL, "record", "--history", "30s", "--", sys.executable, JOBS / "steered.py")
+    print(repr("steps(3)"), file=record.stdin, flush=True)
+    record.stdout.readline()
+    _, (trace,) = profd.collect("snapshot")
+    assert numbers(trace) == [0, 1, 2]
+    record.stdin.close()
+    assert record.wait() == 0
+    assert len(list(profd.folder.glob("profd-traces/*.profd"))) == len(profd.json("ls")["traces"]) == 1
