@@ -136,6 +136,14 @@ def test_steps_follow_one_optimizer(rig):
     assert set(counts.values()) == {8}, counts
 
 
+def test_tracers_checkpointing_and_evaluation(rig):
+    trace = rig.trace_of(sys.executable, JOBS / "torch_tracers.py")
+    steps = [trace.one(f"ProfilerStep#{number}") for number in range(6)]
+    assert [step["args"]["samples"] for step in steps] == [4, 4, 2] * 2
+    # The fourth step also evaluates three batches. No recomputation counts as a forward pass.
+    assert [len(trace.within(step, "Forward#Model")) for step in steps[1:]] == [1, 1, 4, 1, 1]
+
+
 def test_the_example_marks_its_own_steps(rig):
     trace = rig.trace_of(sys.executable, ROOT / "examples/torch_spans.py")
     updates = trace.named("Optimizer.step#AdamW.step")

@@ -154,4 +154,7 @@ int switches_start(void);
 
 /* Brings the interpreter's hooks in line with the sources being recorded. */
 void switches_apply(void);
+
+/* Also puts back the stand-ins that a tracer such as torch.fx displaced when it restored the originals. */
+void switches_renew(void);
 void switches_after_fork(void);

@@ -54,10 +54,17 @@ static void gc_switch(bool on)
 static void stand_in_switch(PyObject *entry, bool on)
 {
 	PyObject *type = PyTuple_GetItem(entry, 0), *attribute = PyTuple_GetItem(entry, 1);
-	AUTO_OBJECT PyObject *current = PyObject_GetAttr(type, attribute);
-	if (current == PyTuple_GetItem(entry, 2))
+	AUTO_OBJECT PyObject *members = PyObject_GetAttrString(type, "__dict__");
+	AUTO_OBJECT PyObject *current = members ? PyObject_GetItem(members, attribute) : NULL;
+	if (current == PyTuple_GetItem(entry, on ? 2 : 3))
 		PyObject_SetAttr(type, attribute, PyTuple_GetItem(entry, on ? 3 : 2));
 	PyErr_Clear();
+}
+
+static void stand_ins_switch(bool on)
+{
+	for (Py_ssize_t i = 0; i < PyList_Size(stand_ins); i++)
+		stand_in_switch(PyList_GetItem(stand_ins, i), on);
 }
 
 void switches_apply(void)
@@ -69,10 +76,17 @@ void switches_apply(void)
 	applied_sources = wanted;
 	if (changed & PROFD_SOURCE_GC)
 		gc_switch(wanted & PROFD_SOURCE_GC);
-	for (Py_ssize_t i = 0; changed & PROFD_SOURCE_SPANS && i < PyList_Size(stand_ins); i++)
-		stand_in_switch(PyList_GetItem(stand_ins, i), wanted & PROFD_SOURCE_SPANS);
+	if (changed & PROFD_SOURCE_SPANS)
+		stand_ins_switch(wanted & PROFD_SOURCE_SPANS);
 	if (changed & FRAME_SOURCES)
 		frames_switch(wanted & FRAME_SOURCES);
+}
+
+void switches_renew(void)
+{
+	switches_apply();
+	if (applied_sources & PROFD_SOURCE_SPANS)
+		stand_ins_switch(true);
 }
 
 static int apply_pending(void *Py_UNUSED(context))
