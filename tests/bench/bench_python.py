@@ -7,8 +7,6 @@ from python_bench import become_job, capture, interleave, ratio, report, report_
 
 become_job()
 
-import torch  # noqa: E402
-
 import profd  # noqa: E402
 
 
@@ -26,6 +24,8 @@ def locks(count):
 
 
 def ranges(count):
+    import torch  # last, as it may set off a compilation in the background
+
     for _ in range(count):
         with torch.profiler.record_function("x"):
             pass

@@ -1,7 +1,9 @@
 """For benchmarks that run inside a Python job: it gets a private daemon, and captures itself."""
 
 import contextlib
+import itertools
 import json
+import operator
 import os
 import statistics
 import subprocess
@@ -21,6 +23,7 @@ def become_job():
     if "--job" in sys.argv:
         return
     with tempfile.TemporaryDirectory() as folder, Rig(folder) as rig:
+        rig.env["KINETO_LOG_LEVEL"] = "6"  # or torch.profiler logs each start and stop
         rig.start_daemon()
         sys.exit(rig.run(sys.executable, os.path.abspath(sys.argv[0]), "--job", stdout=None).wait())
 
@@ -34,29 +37,30 @@ def capture(*options):
     profctl("start", *options)
     yield
     with tempfile.TemporaryDirectory() as folder:
-        lost.append(profctl("stop", "-o", folder, "--format", "none")["dropped"])
+        traces = profctl("stop", "-o", folder, "--format", "none")["traces"]
+    lost.append(sum(trace["dropped"] for trace in traces))
 
 
 def interleave(contenders, count, rounds):
-    """Each contender is (a function that gives its context, its work). Returns ns per unit in each round."""
+    """Each contender is (a maker of its context, its work). Returns CPU ns per unit in each round."""
     times = {name: [] for name in contenders}
     for _ in range(rounds):
         for name, (context, work) in contenders.items():
             with context():
                 work(count // 10)
-                start = time.perf_counter_ns()
+                start = time.thread_time_ns()
                 work(count)
-                times[name].append((time.perf_counter_ns() - start) / count)
+                times[name].append((time.thread_time_ns() - start) / count)
     return times
 
 
 def report(title, times, baseline=None):
-    """Prints medians and quartiles, less the baseline's median. Returns the medians."""
-    floor = statistics.median(times.pop(baseline)) if baseline else 0
-    print(f"{title}{f', added to {floor:,.0f} ns' if baseline else ''}")
+    """Prints medians and quartiles, less the baseline of the same round. Returns the medians."""
+    floors = times.pop(baseline) if baseline else itertools.repeat(0)
+    print(f"{title}, added to {statistics.median(floors):,.0f} ns" if baseline else title)
     medians = {}
     for name, samples in times.items():
-        low, medians[name], high = (value - floor for value in statistics.quantiles(samples))
+        low, medians[name], high = statistics.quantiles(map(operator.sub, samples, floors))
         print(f"  {name:<36}{medians[name]:>12,.0f} ns  ({low:,.0f} to {high:,.0f})")
     return medians
 
