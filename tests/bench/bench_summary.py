@@ -1,4 +1,4 @@
-"""Summary: speed and memory beside torch's key_averages() on the same operators, and growth with the events."""
+"""Summary: speed and memory beside key_averages() on the same operators, and growth with the events."""
 
 import argparse
 import resource

@@ -1,4 +1,4 @@
-"""`profctl summary` against values from elsewhere: the TensorBoard plugin's, a script's and key_averages()."""
+"""`profctl summary` against others' values: the TensorBoard plugin's, a script's and key_averages()."""
 
 import json
 import warnings

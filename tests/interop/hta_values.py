@@ -1,4 +1,4 @@
-"""Prints what HolisticTraceAnalysis finds in a folder of traces, as JSON. Runs in an environment of its own."""
+"""Prints what HolisticTraceAnalysis finds in a folder of traces, as JSON. Has its own environment."""
 
 import json
 import sys

@@ -143,7 +143,7 @@ struct analysis_memory {
 	double peak_allocated_bytes, peak_reserved_bytes, end_bytes, allocations, frees;
 	int64_t peak_ns;
 	uint32_t peak_name;               /* of the span that reached the peak */
-	ARRAY(struct memory_point) curve; /* the highest point of each thousandth of a window */
+	ARRAY(struct memory_point) curve; /* the highest and last point of each thousandth of a window */
 };
 
 /* The whole collectives of one name and process group. */

@@ -195,18 +195,18 @@ int collectives_match(struct measure *measure, struct error *err)
 {
 	struct collectives *collectives = measure->collectives;
 	uint64_t number = 1;
+	struct sort_key key = {0};
 	sorter_rewind(collectives->calls);
 	for (const struct call *call; (call = sorter_next(collectives->calls));) {
-		const struct sort_key *key =
-			collectives->found.count ? &collectives->found.items[0].record.key : NULL;
 		uint64_t *found_in =
 			ARRAY_AT(&collectives->found_in, collectives->tallies.items[call->tally].member);
 		/* A rank that comes twice is of another run. */
-		if (key && (key->major != call->record.key.major || key->minor != call->record.key.minor ||
-		            *found_in == number)) {
+		if (key.major != call->record.key.major || key.minor != call->record.key.minor ||
+		    *found_in == number) {
 			settle(collectives);
 			number++;
 		}
+		key = call->record.key;
 		*found_in = number;
 		*ARRAY_PUSH(&collectives->found) = *call;
 	}

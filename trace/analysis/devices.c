@@ -122,8 +122,10 @@ static void add_to_device(struct devices *devices, const struct trace_event *wor
 	struct running running = {work->end_ns,
 	                          is_kernel && activity->blocks_per_sm > 0 ? activity->blocks_per_sm : 0,
 	                          is_kernel, work->kind == TRACE_KIND_COMMUNICATION};
-	if (sweep->running.count == MAX_RUNNING)
-		running.end_ns = MAX(running.end_ns, sweep->running.items[--sweep->running.count].end_ns);
+	if (sweep->running.count == MAX_RUNNING) {
+		sweep->running.count--;
+		running.end_ns = MAX(running.end_ns, sweep->running.items[sweep->running.count].end_ns);
+	}
 	*ARRAY_PUSH(&sweep->running) = running;
 	if (!is_kernel)
 		return;

@@ -2,8 +2,8 @@
 #include "measure.h"
 
 enum {
-	CURVE_POINTS = 1000, /* in a window */
-	MAX_PLACES = 257,    /* further devices share the last */
+	CURVE_BUCKETS = 1000, /* in a window */
+	MAX_PLACES = 257,     /* further devices share the last */
 };
 
 static struct analysis_memory *find_memory(struct analysis_process *process, int64_t device)
@@ -20,18 +20,21 @@ static int64_t curve_bucket(const struct measure *measure, int64_t time_ns)
 {
 	int64_t length_ns = MAX(measure->source->end_ns - measure->source->begin_ns,
 	                        measure->outside.end_ns - measure->outside.begin_ns);
-	return time_ns / (length_ns / CURVE_POINTS + 1);
+	return time_ns / (length_ns / CURVE_BUCKETS + 1);
 }
 
+/* A bucket keeps its highest point and, if a lower one follows, its last. */
 static void add_point(const struct measure *measure, struct analysis_memory *memory,
                       struct memory_point point)
 {
-	struct memory_point *last =
-		memory->curve.count ? &memory->curve.items[memory->curve.count - 1] : NULL;
-	if (!last || curve_bucket(measure, last->time_ns) != curve_bucket(measure, point.time_ns))
-		*ARRAY_PUSH(&memory->curve) = point;
-	else if (point.allocated_bytes >= last->allocated_bytes)
-		*last = point;
+	size_t first = memory->curve.count;
+	int64_t bucket = curve_bucket(measure, point.time_ns);
+	while (first && curve_bucket(measure, memory->curve.items[first - 1].time_ns) == bucket)
+		first--;
+	if (first < memory->curve.count)
+		memory->curve.count =
+			first + (point.allocated_bytes < memory->curve.items[first].allocated_bytes);
+	*ARRAY_PUSH(&memory->curve) = point;
 }
 
 /* Allocators' own operators, such as aten::empty, say less than whoever called them. */

@@ -77,6 +77,20 @@ TEST(memory_belongs_to_the_innermost_span)
 	assert_true(isnan(process->steps.items[0].end_bytes[PLACE_HOST]));
 }
 
+TEST(the_memory_curve_keeps_a_spike_and_its_fall)
+{
+	struct script s = script_start();
+	script_rank(&s, 1, 0, "", 1000000);
+	const int64_t totals[] = {10, 50, 20, 90, 40, 5};
+	for (size_t i = 0; i < COUNT_OF(totals); i++)
+		MEMORY(&s, 10 + i, totals[i] - (i ? totals[i - 1] : 0), -1, totals[i]);
+	ANALYSED *analysis = analyse(&s, (struct analysis_options){0});
+	const struct analysis_memory *memory = analysis->processes.items[0]->memory.items;
+	assert_int_equal(memory->curve.count, 2);
+	assert_sum(memory->curve.items[0].allocated_bytes, 90);
+	assert_sum(memory->curve.items[1].allocated_bytes, 5);
+}
+
 TEST(shapes_that_never_repeat_are_bounded_and_still_counted)
 {
 	enum {
@@ -134,6 +148,7 @@ int main(void)
 		cmocka_unit_test(an_operator_that_only_calls_its_namesake_is_one_call),
 		cmocka_unit_test(functions_and_modules_change_no_other_self_time),
 		cmocka_unit_test(memory_belongs_to_the_innermost_span),
+		cmocka_unit_test(the_memory_curve_keeps_a_spike_and_its_fall),
 		cmocka_unit_test(shapes_that_never_repeat_are_bounded_and_still_counted),
 		cmocka_unit_test(every_sheet_is_rectangular_or_says_why_it_is_empty),
 		cmocka_unit_test(sheets_are_written_as_json_and_csv),

@@ -42,6 +42,16 @@ TEST(a_step_lasts_until_its_kernels_end)
 	assert_int_equal(analysis->processes.items[0]->counted_steps, 2);
 }
 
+TEST(hundreds_of_kernels_may_run_at_once)
+{
+	struct script s = script_start();
+	script_rank(&s, 1, 0, "", 10000);
+	for (int64_t i = 0; i < 300; i++)
+		KERNEL(&s, "spin", i, i == 255 ? 5000 : 1000 - i, 0, i);
+	ANALYSED *analysis = analyse(&s, (struct analysis_options){0});
+	assert_sum(analysis->processes.items[0]->devices.items[0].busy_ns, 5000);
+}
+
 TEST(only_whole_steps_and_spans_are_averaged)
 {
 	struct script s = script_start();
@@ -214,6 +224,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_step_lasts_until_its_kernels_end),
+		cmocka_unit_test(hundreds_of_kernels_may_run_at_once),
 		cmocka_unit_test(only_whole_steps_and_spans_are_averaged),
 		cmocka_unit_test(with_no_steps_the_recording_is_one),
 		cmocka_unit_test(the_outermost_phase_holds_except_in_a_closure),
