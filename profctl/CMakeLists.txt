@@ -1,3 +1,5 @@
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 add_executable(profctl ${sources})
 target_link_libraries(profctl PRIVATE protocol analysis exporters trace shm ${CMAKE_DL_LIBS})
+add_subdirectory(report)
+target_link_libraries(profctl PRIVATE report)

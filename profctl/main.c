@@ -20,6 +20,7 @@
 	X(rm) \
 	X(summary) \
 	X(diagnose) \
+	X(report) \
 	X(diff) \
 	X(export) \
 	X(doctor)

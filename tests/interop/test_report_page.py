@@ -1,0 +1,230 @@
+"""The report in real Chromium: on a captured CPU job, on real GPU traces and on awkward ones."""
+
+import subprocess
+import sys
+
+import pytest
+from chromium import Chromium
+from harness import BUILD, ROOT, Rig
+from reports import HOSTILE_NAMES, make_report, operator, steps, write_trace
+from summaries import real_trace
+
+SECTIONS = [
+    "overview",
+    "steps",
+    "timeline",
+    "operators",
+    "gpu",
+    "communication",
+    "memory",
+    "modules",
+    "processes",
+]
+TIMELINE_PIXELS = "document.querySelector('canvas').toDataURL()"
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    with Chromium() as made:
+        yield made
+
+
+@pytest.fixture
+def browser(chromium):
+    """Whatever a test does, the page must raise no error and ask for nothing but itself."""
+    chromium.prefer("light")
+    yield chromium
+    assert chromium.errors == []
+    assert len(chromium.requests) == 1
+
+
+@pytest.fixture
+def show(browser, tmp_path):
+    def opened(trace):
+        browser.open(make_report(tmp_path / "report.html", trace))
+        browser.wait_for("document.querySelector('main div, main p')")
+
+    return opened
+
+
+def go(browser, section):
+    browser.press("Escape", str(SECTIONS.index(section) + 1))
+    browser.wait_for(f"location.hash === '#{section}'")
+    browser.wait_for("true")
+    assert browser.evaluate("document.querySelector('main').dataset.section") == section, browser.errors
+
+
+def tour(browser):
+    """Visits each section with each choice of its menus. Returns the sections' text."""
+    texts = {}
+    for section in SECTIONS:
+        go(browser, section)
+        browser.evaluate("""(async () => {
+            for (const menu of document.querySelectorAll('select:not([hidden])'))
+                for (const _ of menu.options) {
+                    menu.selectedIndex = (menu.selectedIndex + 1) % menu.length;
+                    menu.dispatchEvent(new Event('change'));
+                    await new Promise(requestAnimationFrame);
+                }
+        })()""")
+        (texts[section],) = browser.texts("main")
+        assert not [word for word in ("NaN", "undefined", "Infinity", "[object") if word in texts[section]]
+    return texts
+
+
+def in_card(title, selector):
+    return f'[aria-label="{title}"] {selector}'
+
+
+def activate(browser, selector):
+    browser.evaluate(f"document.querySelector({selector!r}).focus()")
+
+
+def test_a_captured_cpu_job(browser, show, tmp_path):
+    with Rig(tmp_path) as rig:
+        job = [sys.executable, ROOT / "tests/e2e/jobs/planted_fault.py", "loader:1", "--steps", "8"]
+        rig.start_daemon()
+        rig.ctl("record", "--memory", "--modules", "--step-range", "1:7", "-o", "out", "--", *job)
+    show(tmp_path / "out")
+    assert browser.texts("h2")[0] == "Findings"
+    assert browser.texts(".finding h3")[0] == "Input-bound: data loading holds up rank 1"
+    assert len(browser.texts(".cell")) == 2 * 6
+    activate(browser, in_card("Ranks by step", ".chart"))
+    browser.press("Home", "ArrowDown", "ArrowRight")
+    assert browser.texts("#tip")[0].startswith("Step 2 of rank 1Loading")
+
+    texts = tour(browser)
+    assert "aten::addmm" in texts["operators"]
+    assert "No GPU work was recorded" in texts["gpu"]
+    assert "gloo:all_reduce" in texts["communication"]
+    assert "cpu of rank 1" in texts["memory"]
+    assert "Linear_0" in texts["modules"]
+
+
+def test_resnet_shows_its_published_values_in_tables_that_sort_and_search(browser, show):
+    show(real_trace("resnet50_workers0"))
+    assert {"178 ms", "55.5%"} <= set(browser.texts(".tile b"))
+    assert browser.texts(in_card("Average step", ".shares > *"))[:3] == ["Kernels", "98.6 ms", "55.5%"]
+    assert {"0 ms", "150 ms", "Step"} <= set(browser.texts(in_card("Each step", "text")))
+    go(browser, "memory")
+    assert {"2.0 GiB", "0.5 s"} <= set(browser.texts(".chart text"))
+
+    def calls():
+        return [int(text.replace(",", "")) for text in browser.texts(in_card("Kernels", "td:nth-child(2)"))]
+
+    go(browser, "gpu")
+    assert browser.texts(in_card("Kernels", "td"))[1:3] == ["162", "80.8 ms"]
+    activate(browser, in_card("Kernels", ".bar > button"))
+    browser.press("Enter")
+    first = calls()
+    assert len(first) == 67
+    activate(browser, in_card("Kernels", "th:nth-child(2) button"))
+    for expected in (sorted(first, reverse=True), sorted(first), first):
+        browser.press("Enter")
+        assert calls() == expected
+    browser.press("/", *"DGRAD_engine 512")
+    assert calls()[0] == 162
+    assert all("dgrad_engine" in name for name in browser.texts(in_card("Kernels", "td.name")))
+    browser.press("?")
+    assert browser.texts(in_card("Kernels", "[role=status]")) == ["No row matches."]
+
+
+@pytest.mark.parametrize(
+    ("name", "section", "says"),
+    [
+        ("two_ranks", "communication", "nccl:all_to_all"),
+        ("ddp_nccl", "gpu", "ncclKernel"),
+        ("alexnet_sync", "steps", "No steps were recorded"),
+        ("amd_rocm", "memory", "capture with --memory"),
+        ("triton", "gpu", "triton_poi_fused_add_cos_sin_0"),
+        ("cpu_gloo", "operators", "gloo:"),
+    ],
+)
+def test_every_section_of_real_traces(browser, show, name, section, says):
+    show(real_trace(name))
+    assert says in tour(browser)[section]
+
+
+def test_the_timeline_follows_keys_and_the_pointer(browser, show, tmp_path):
+    show(write_trace(tmp_path / "t.json", [*steps([600, 300, 900]), operator("needle", 100, 10)]))
+    go(browser, "timeline")
+    whole = browser.evaluate(TIMELINE_PIXELS)
+    box = browser.evaluate("document.querySelector('canvas').getBoundingClientRect().toJSON()")
+    x, y = box["right"] - 200, box["y"] + 76
+    browser.mouse("Moved", x, y)
+    browser.wait_for("true")
+    assert browser.texts("#tip b") == ["work 1"]
+    browser.press("w")
+    assert browser.texts(".range") == ["400 \u00b5s in view"]
+    closer = browser.evaluate(TIMELINE_PIXELS)
+    for action, at in [("Pressed", x), ("Moved", x - 80), ("Released", x - 80)]:
+        browser.mouse(action, at, y, button="left", buttons=1, clickCount=1)
+    assert len({whole, closer, browser.evaluate(TIMELINE_PIXELS)}) == 3
+    browser.press("f")
+    assert browser.evaluate(TIMELINE_PIXELS) == whole
+    browser.mouse("Wheel", x, y, deltaX=0, deltaY=-100, modifiers=2)
+    browser.wait_for("true")
+    assert browser.texts(".range") == ["402 \u00b5s in view"]
+
+    browser.press("/", *"need", "Enter")
+    assert browser.texts(".picked b, .range") == ["20.0 \u00b5s in view", "needle"]
+    activate(browser, "[aria-pressed=false]")
+    browser.press("Enter")
+    assert browser.texts(".range") == ["900 \u00b5s in view"]
+
+
+def test_the_theme_follows_the_system_and_its_key(browser, show, tmp_path):
+    def is_dark():
+        return browser.evaluate("getComputedStyle(document.body).backgroundColor.match(/\\d+/)[0] < 50")
+
+    browser.prefer("dark")
+    show(write_trace(tmp_path / "t.json", steps([100, 100])))
+    go(browser, "timeline")
+    dark = browser.evaluate(TIMELINE_PIXELS)
+    assert is_dark()
+    browser.press("t")
+    assert not is_dark()
+    assert browser.evaluate(TIMELINE_PIXELS) != dark
+
+
+def test_names_stay_text(browser, show, tmp_path):
+    names = [*HOSTILE_NAMES, "escape\x1b turn\u202e", "long" * 5000]
+    events = steps([1000] * 5) + [operator(name, 2010 + 10 * i, 5) for i, name in enumerate(names)]
+    events += [operator(f"enumerate(DataLoader)#{names[1]}", 1000 * i + 200, 700) for i in range(5)]
+    events.append({"ph": "M", "name": "thread_name", "pid": 1, "tid": 1, "args": {"name": names[0]}})
+    show(write_trace(tmp_path / "<b>t.json", events))
+    assert browser.texts("h1") == ["<b>t.json"]
+    assert names[1] in tour(browser)["overview"]
+    go(browser, "operators")
+    assert {*HOSTILE_NAMES, r"escape\x1b turn\u202e"} <= set(browser.texts("td.name"))
+    assert browser.evaluate("document.documentElement.scrollWidth <= innerWidth")
+    go(browser, "timeline")
+    browser.press("/", *"</script>", "Enter")
+    assert browser.texts(".picked b") == [names[0]]
+    assert browser.evaluate("[window.ran, document.images.length, document.scripts.length]") == [None, 0, 2]
+
+
+def test_a_dead_rank_and_lost_events_are_shown(browser, show, tmp_path):
+    trace = tmp_path / "awkward.profd"
+    trace.write_bytes(subprocess.check_output([BUILD / "tests/rigs/make_trace", "awkward"]))
+    show(trace)
+    texts = tour(browser)
+    assert "lacks 1,234 dropped events" in texts["overview"]
+    assert "died" in texts["processes"]
+
+
+def test_the_policy_refuses_requests_and_markup(browser, show, tmp_path):
+    show(write_trace(tmp_path / "t.json", steps([100, 100])))
+    assert browser.evaluate("fetch('data:,x').then(() => 'fetched', () => 'refused')") == "refused"
+    assert browser.evaluate("try { document.body.innerHTML = '<b>' } catch (e) { e.name }") == "TypeError"
+    assert "default-src 'none'" in browser.errors[0]["entry"]["text"]
+    show(tmp_path / "t.json")
+
+
+def test_a_damaged_file_says_so(browser, show, tmp_path):
+    page = make_report(tmp_path / "damaged.html", write_trace(tmp_path / "t.json", steps([100, 100])))
+    page.write_text(page.read_text().replace('gzip">', 'gzip">AAAA'))
+    browser.open(page)
+    browser.wait_for("document.querySelector('main p')")
+    assert "This report cannot be shown" in browser.texts("main")[0]
+    show(tmp_path / "t.json")
