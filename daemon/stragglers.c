@@ -13,7 +13,8 @@ enum {
 	STALL_FACTOR = 5,
 };
 
-#define MIN_EXCESS_SHARE 0.15 /* of a step */
+#define MIN_EXCESS_SHARE 0.15  /* of a step */
+#define MIN_EXCESS_JITTERS 1.5 /* on a crowded machine, some rank is always behind by chance */
 #define MIN_STALL_NS (3.0 * NS_PER_S)
 #define MIN_EXCUSED_STALL_NS (600.0 * NS_PER_S)
 
@@ -43,7 +44,8 @@ static double median(double *values, size_t count)
 	return values[(count - 1) / 2];
 }
 
-/* Without the eighth at each end: a hiccup does not count, but a delay at every fourth step does. */
+/* Without the eighth at each end: a hiccup does not count, but a delay at every fourth step does. Sorts them.
+ */
 static double trimmed_mean(double *values, size_t count)
 {
 	qsort(values, count, sizeof *values, compare_doubles);
@@ -75,9 +77,14 @@ static double lateness_ns(const struct process_statistics *process, size_t index
 	return fabs(ns) <= fmax(own->duration_ns, other->duration_ns) ? ns : NAN;
 }
 
-/* The figure by which ranks are compared for a cause; NAN if there is too little to go by. */
-static double measure(const struct process_statistics *process, enum straggler_cause cause,
-                      const struct process_statistics *reference)
+struct figure {
+	double mean;   /* NAN if there is too little to go by */
+	double jitter; /* the range of the middle half of its steps */
+};
+
+/* What ranks are compared by, for one cause. */
+static struct figure measure(const struct process_statistics *process, enum straggler_cause cause,
+                             const struct process_statistics *reference)
 {
 	double values[MAX_STEPS];
 	size_t count = 0;
@@ -87,7 +94,10 @@ static double measure(const struct process_statistics *process, enum straggler_c
 		                                           : process->recent[i].duration_ns;
 		count += !isnan(values[count]);
 	}
-	return count >= MIN_STEPS ? trimmed_mean(values, count) : NAN;
+	if (count < MIN_STEPS)
+		return (struct figure){NAN, 0};
+	double mean = trimmed_mean(values, count);
+	return (struct figure){mean, values[count - 1 - count / 4] - values[count / 4]};
 }
 
 /* A rank keeps the first cause found, unless a later one explains far more. */
@@ -95,17 +105,24 @@ static void find_stragglers(struct process_statistics *processes, size_t count, 
                             const struct process_statistics *reference)
 {
 	AUTO_FREE double *figures = xcalloc(count, sizeof *figures), *known = xcalloc(count, sizeof *known);
+	AUTO_FREE double *jitters = xcalloc(count, sizeof *jitters);
 	size_t known_count = 0;
-	for (size_t i = 0; i < count; i++)
-		if (!isnan(figures[i] = measure(&processes[i], cause, reference)))
-			known[known_count++] = figures[i];
+	for (size_t i = 0; i < count; i++) {
+		struct figure figure = measure(&processes[i], cause, reference);
+		figures[i] = known[known_count] = figure.mean;
+		jitters[known_count] = figure.jitter;
+		known_count += !isnan(figure.mean);
+	}
 	if (known_count < 2)
 		return;
-	double usual = median(known, known_count);
+	double usual = median(known, known_count), jitter = median(jitters, known_count);
+	if (cause == STRAGGLER_LATE)
+		jitter = jitters[known_count / 2]; /* the reference has none against itself */
+	double least_ns = fmax(min_excess_ns[cause], MIN_EXCESS_JITTERS * jitter);
 	for (size_t i = 0; i < count; i++) {
 		struct process_statistics *process = &processes[i];
 		double excess_ns = figures[i] - usual;
-		if (excess_ns > fmax(min_excess_ns[cause], 2 * process->excess_ns) &&
+		if (excess_ns > fmax(least_ns, 2 * process->excess_ns) &&
 		    excess_ns > MIN_EXCESS_SHARE * usual_step_ns(process)) {
 			process->cause = cause;
 			process->excess_ns = excess_ns;
@@ -132,7 +149,7 @@ void stragglers_judge(struct process_statistics *processes, size_t count)
 {
 	find_stalled(processes, count);
 	const struct process_statistics *reference = processes;
-	while (reference + 1 < processes + count && isnan(measure(reference, STRAGGLER_LATE, reference)))
+	while (reference + 1 < processes + count && isnan(measure(reference, STRAGGLER_LATE, reference).mean))
 		reference++;
 	for (int cause = STRAGGLER_NONE + 1; cause < STRAGGLER_CAUSES; cause++)
 		find_stragglers(processes, count, cause, reference);

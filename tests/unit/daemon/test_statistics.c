@@ -117,6 +117,17 @@ TEST(a_delay_counts_only_if_it_is_large_and_recurs)
 	assert_string_equal(verdicts(0), ".....D..");
 }
 
+TEST(jitter_hides_a_small_lead_but_not_an_uneven_loader)
+{
+	train("a", 0, (struct habit){.lateness = 40, .period = 2});
+	train("a", 1, (struct habit){.lateness = 50});
+	train("b", 0, (struct habit){.lateness = 40, .period = 2});
+	train("b", 1, (struct habit){.lateness = 90});
+	train("c", 0, (struct habit){0});
+	train("c", 1, (struct habit){.loading = 60, .period = 2});
+	assert_string_equal(verdicts(0), "...L.D");
+}
+
 TEST(only_ranks_of_one_job_in_step_are_compared)
 {
 	train("all slow", 0, (struct habit){.loading = 80});
@@ -218,6 +229,7 @@ int main(void)
 		cmocka_unit_test_teardown(each_cause_names_its_rank, clean_up),
 		cmocka_unit_test_teardown(the_larger_cause_is_given, clean_up),
 		cmocka_unit_test_teardown(a_delay_counts_only_if_it_is_large_and_recurs, clean_up),
+		cmocka_unit_test_teardown(jitter_hides_a_small_lead_but_not_an_uneven_loader, clean_up),
 		cmocka_unit_test_teardown(only_ranks_of_one_job_in_step_are_compared, clean_up),
 		cmocka_unit_test_teardown(loader_workers_do_not_hide_a_straggler, clean_up),
 		cmocka_unit_test_teardown(a_stall_depends_on_the_usual_step_and_on_excuses, clean_up),
