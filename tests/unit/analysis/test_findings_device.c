@@ -113,11 +113,40 @@ TEST(tensor_cores_are_missed_only_where_there_are_some)
 	                NULL);
 }
 
+/* The host runs ahead and then waits, so on it both ranks look alike. */
+static void write_rank(struct gpu_job *job, int rank, int late_ms)
+{
+	struct script *s = &job->script;
+	describe_rank(s, rank, 2, "running", MS(1000));
+	script_thread(s, 7);
+	job->host_ns = job->device_ns = US(1);
+	for (int step = 0; step < 8; step++) {
+		int64_t begin_ns = job->host_ns;
+		launch(job, TRACE_ACTIVITY_KERNEL, "forward", MS(10 + late_ms * rank));
+		spend(job, TRACE_KIND_FORWARD, "forward", 100);
+		launch(job, TRACE_ACTIVITY_KERNEL, "backward", MS(19));
+		spend(job, TRACE_KIND_BACKWARD, "backward", 100);
+		launch(job, TRACE_ACTIVITY_KERNEL, "ncclDevKernel_AllReduce", MS(1 + late_ms * !rank));
+		spend(job, TRACE_KIND_COMMUNICATION, "nccl:all_reduce", 100);
+		wait_for_device(job);
+		STEP(s, step, begin_ns, job->host_ns);
+	}
+}
+
+TEST(a_slow_gpu_is_a_straggler_and_not_a_slow_network)
+{
+	struct gpu_job job = {.script = script_start()};
+	write_rank(&job, 0, 10);
+	write_rank(&job, 1, 10);
+	assert_findings(job.script, "straggler 1 forward 25%", "20.0 ms of GPU time");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(what_the_gpu_hides_is_no_finding),
 		cmocka_unit_test(an_idle_gpu_is_put_down_to_one_cause),
+		cmocka_unit_test(a_slow_gpu_is_a_straggler_and_not_a_slow_network),
 		cmocka_unit_test(only_pageable_copies_are_reported),
 		cmocka_unit_test(tensor_cores_are_missed_only_where_there_are_some),
 	};
