@@ -20,16 +20,13 @@ int diagnose_trace(struct trace *trace, const struct number_set *steps, struct f
                    struct error *err)
 {
 	AUTO_PROGRESS struct progress progress = {.label = "Analysing"};
-	struct analysis_options options = {.without_helpers = true};
+	struct analysis_options options = {
+		.without_helpers = true, .progress = progress_show, .context = &progress};
 	if (steps)
 		options.steps = *steps;
 	AUTO_ANALYSIS struct analysis *analysis = NULL;
 	*ret_findings = (struct findings){0};
-	trace_watch_progress(trace, progress_show, &progress);
-	int result =
-		analysis_run(trace, &options, &analysis, err) ?: findings_find(analysis, ret_findings, err);
-	trace_watch_progress(trace, NULL, NULL);
-	return result;
+	return analysis_run(trace, &options, &analysis, err) ?: findings_find(analysis, ret_findings, err);
 }
 
 /* Prints users' text safely after `lead`. On a terminal, its lines break and hang under the first. */

@@ -159,7 +159,6 @@ static void note_loading(struct gatherer *gatherer, const struct trace_event *ev
 	if (gatherer->step_lane && event->lane != gatherer->step_lane)
 		return;
 	double ns = (double)(event->end_ns - event->begin_ns);
-	*clue(gatherer, event, CLUE_BLOCKING_LOADS) += ns;
 	span_times_add(&gatherer->member->loads,
 	               (struct span_time){event->name, .ns = is_summed(gatherer, event) ? ns : 0});
 }

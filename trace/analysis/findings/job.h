@@ -7,7 +7,6 @@
 enum clue_value {
 	CLUE_LONGEST_GC = STEP_VALUES,
 	CLUE_FULL_GC_COUNT,
-	CLUE_BLOCKING_LOADS,                              /* loading spans on the thread that steps */
 	CLUE_GC_IN_PHASE,                                 /* for each enum analysis_phase */
 	CLUE_SHORT_GAPS = CLUE_GC_IN_PHASE + PHASE_COUNT, /* the device's idle stretches of under 1 ms */
 	CLUE_STORED_END,

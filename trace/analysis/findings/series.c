@@ -9,8 +9,6 @@ static double analysed(const struct cell *cell, int value)
 static double phase_ns(const struct cell *cell, int phase)
 {
 	double ns = analysed(cell, STEP_HOST_PHASE + phase);
-	if (phase == PHASE_LOADING)
-		ns = fmin(ns, cell->clues->values[CLUE_BLOCKING_LOADS - STEP_VALUES]);
 	return fmax(ns - cell->clues->values[CLUE_GC_IN_PHASE - STEP_VALUES + phase], 0);
 }
 
