@@ -300,7 +300,7 @@ void chrome_args_write(struct chrome_args *args, const struct trace_event *event
 		add_key(args, "value");
 		json_double(args->out, event->value);
 	}
-	if (event->track && !event->lane->is_stream)
+	if ((event->track || !viewer_takes_id(event->lane->tid)) && !event->lane->is_stream)
 		add_int(args, "lane tid", event->lane->tid);
 	/* Every argument of a counter would be drawn as a series. */
 	if (event->args.size && event->type != TRACE_EVENT_COUNTER)

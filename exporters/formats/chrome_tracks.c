@@ -84,7 +84,7 @@ const struct chrome_track *chrome_announce_track(struct chrome *chrome, uint32_t
 	int64_t pid = lane->is_stream ? device_pid(chrome, lane->device)
 	                              : chrome->ids.pids.items[chrome->process->index];
 	int64_t tid = lane->is_stream ? lane->stream : lane->tid;
-	if (track || (lane->is_stream ? lane->stream == TRACE_NO_STREAM : lane->tid == 0))
+	if (track || (lane->is_stream ? lane->stream == TRACE_NO_STREAM : !tid || !viewer_takes_id(tid)))
 		tid = chrome->ids.spare++;
 	AUTO_BUFFER struct buffer label = {0};
 	label_lane(&label, lane, track);

@@ -111,7 +111,7 @@ int64_t viewer_ids_claim(struct viewer_ids *ids, int64_t wanted)
 {
 	for (;; wanted = ids->spare++) {
 		size_t before = ids->used.keys.count;
-		if (intern(&ids->used, &wanted, sizeof wanted) == before)
+		if (viewer_takes_id(wanted) && intern(&ids->used, &wanted, sizeof wanted) == before)
 			return wanted;
 	}
 }

@@ -69,6 +69,12 @@ void label_process_details(struct buffer *label, const struct trace_process *pro
 void label_lane(struct buffer *label, const struct trace_lane *lane, uint32_t track);
 void label_losses(struct buffer *label, const struct trace_losses *losses);
 
+/* Viewers merge pids and tids that are out of their range, as PyTorch's negative tids are. */
+static inline bool viewer_takes_id(int64_t id)
+{
+	return id >= 0 && id <= INT32_MAX;
+}
+
 /* Viewers merge processes that have one pid, as those of two hosts may. */
 struct viewer_ids {
 	ARRAY(int64_t) pids; /* by the process's index */
@@ -79,5 +85,5 @@ struct viewer_ids {
 void viewer_ids_init(struct viewer_ids *ids, const struct export_job *job);
 void viewer_ids_done(struct viewer_ids *ids);
 
-/* Returns `wanted` if no process has it yet, or else a made-up pid. */
+/* Returns `wanted` if viewers take it and no process has it yet, or else a made-up pid. */
 int64_t viewer_ids_claim(struct viewer_ids *ids, int64_t wanted);

@@ -46,18 +46,13 @@ void perfetto_forget_process(struct perfetto *perfetto)
 	arrows_done(&perfetto->arrows);
 }
 
-static bool is_linux_id(int64_t id)
-{
-	return id > 0 && id <= INT32_MAX;
-}
-
 void perfetto_begin_process(struct perfetto *perfetto, const struct trace_process *process)
 {
 	perfetto_forget_process(perfetto);
 	perfetto->process = process;
 	ARRAY_AT(&perfetto->lanes, process->lanes.count);
 	int64_t *pid = &perfetto->ids.pids.items[process->index];
-	if (!is_linux_id(*pid))
+	if (*pid == 0) /* the reader's idle process */
 		*pid = viewer_ids_claim(&perfetto->ids, *pid);
 
 	struct open_track marks = open_track(perfetto);
@@ -80,7 +75,7 @@ static int64_t claim_tid(struct perfetto *perfetto, const struct trace_lane *lan
 		perfetto->has_main_thread = true;
 		return pid;
 	}
-	return viewer_ids_claim(&perfetto->ids, is_linux_id(lane->tid) ? lane->tid : pid);
+	return viewer_ids_claim(&perfetto->ids, lane->tid ?: pid);
 }
 
 static uint64_t announce_lane(struct perfetto *perfetto, const struct trace_lane *lane, uint32_t track)

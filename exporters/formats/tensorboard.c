@@ -5,6 +5,7 @@
 
 #include "analysis.h"
 #include "chrome.h"
+#include "shapes.h"
 
 enum {
 	/* An eighth of a microsecond is exact in a double. With finer times, ts + dur can come out past the
@@ -34,6 +35,7 @@ struct tensorboard {
 	ARRAY(struct shared_range) ranges;
 	struct buffer key, args;
 	struct trace_event launcher;
+	int64_t step_end_ns;
 };
 
 /* ---- A first walk finds the workers, and the collectives that they have in common ---- */
@@ -126,16 +128,18 @@ static void add_own_args(struct tensorboard *board, struct trace_event *event)
 	event->args = (struct trace_bytes){board->args.data, board->args.size};
 }
 
-/* It takes a collective's size from its shapes, and fails on a type that is missing or a list of tensors. */
+/* It takes a collective's size from its shapes, but knows few types, and fails on a list of tensors. */
 static void size_collective(struct tensorboard *board, struct trace_event *event)
 {
-	int64_t bytes = trace_arg_int(event->args, "Bytes", -1);
-	if (bytes < 0 && trace_arg_packed(event->args, "Input type").size)
-		return;
+	/* In PyTorch's own traces the size is on an operator around the collective. */
+	const struct trace_event *outer = event->parent;
+	bool is_outside = outer && trace_arg_packed(outer->args, "In msg nelems").size;
+	AUTO_UNPACKED struct unpacked storage = {0};
+	double bytes = shapes_message_bytes(is_outside ? outer->args : event->args, &storage);
 	struct buffer *args = &board->args;
 	args->size = 0;
 	size_t inputs = pack_array(args, "Input Dims"), sides = pack_array(args, NULL);
-	pack_int(args, NULL, MAX(bytes, 0));
+	pack_int(args, NULL, bytes > 0 && bytes < 0x1p62 ? (int64_t)bytes : 0);
 	pack_close(args, sides);
 	pack_close(args, inputs);
 	size_t types = pack_array(args, "Input type");
@@ -155,6 +159,9 @@ static void adapt_collective(struct tensorboard *board, const struct trace_proce
 		chrome_rename(copy, "", " (unmatched)");
 		return;
 	}
+	/* A backend's thread may note the end late. Past the step's end, it would count for no step. */
+	if (copy->event.step != TRACE_NO_STEP)
+		copy->event.end_ns = MAX(MIN(copy->event.end_ns, board->step_end_ns), copy->event.begin_ns);
 	name_collective(copy);
 	size_collective(board, &copy->event);
 }
@@ -199,6 +206,7 @@ static bool adapt(void *context, const struct trace_process *process, struct chr
 		adapt_span(context, process, copy);
 		return true;
 	case TRACE_EVENT_STEP:
+		((struct tensorboard *)context)->step_end_ns = copy->event.end_ns;
 		return copy->event.state == TRACE_WHOLE; /* it would average the others in */
 	case TRACE_EVENT_CALL:
 		adapt_call(context, copy);

@@ -1,6 +1,7 @@
-"""JSON export: speed beside torch's export_chrome_trace on the same operators, and growth with the events."""
+"""Export: JSON's speed beside torch's export_chrome_trace, Perfetto's size beside JSON, and memory."""
 
 import argparse
+import shutil
 import subprocess
 import tempfile
 import time
@@ -9,6 +10,11 @@ from pathlib import Path
 from peak_memory import peak_bytes
 
 ROOT = Path(__file__).resolve().parents[2]
+SUFFIXES = ["json.gz", "pftrace", "tensorboard", "hta", "folded", "csv"]
+
+
+def remove(output):
+    (shutil.rmtree if output.is_dir() else Path.unlink)(output)
 
 
 def measure(command, repeats):
@@ -18,17 +24,17 @@ def measure(command, repeats):
         start = time.perf_counter()
         subprocess.run(command, check=True)
         runs.append(time.perf_counter() - start)
-        command[-1].unlink()
+        remove(command[-1])
     return min(runs), peak_bytes(command) / 1e6
 
 
 def measure_growth(options, folder):
-    print(f"{'':34} {'seconds':>8} {'M events/s':>11} {'peak MB':>8}")
+    print(f"{'':38} {'seconds':>8} {'M events/s':>11} {'peak MB':>8}")
     trace = folder / "trace.profd"
     for workload, count, events_each, suffix in [
         ("operators", options.operators, 1, "json"),
         ("operators", options.operators, 1, "json.gz"),
-        ("kernels", options.operators // 10, 3, "json.gz"),
+        *(("kernels", options.operators // 10, 3, suffix) for suffix in SUFFIXES),
     ]:
         rows = []
         for scaled in (count, count * 10):
@@ -40,12 +46,24 @@ def measure_growth(options, folder):
             seconds, peak = measure(
                 [options.build / "bin/profctl", "export", trace, "-o", output], options.repeats
             )
-            output.unlink()
+            remove(output)
             rows.append((seconds, peak))
             label = f"{scaled:,} {workload} to .{suffix}"
-            print(f"{label:34} {seconds:8.3f} {scaled * events_each / seconds / 1e6:11.2f} {peak:8.1f}")
+            print(f"{label:38} {seconds:8.3f} {scaled * events_each / seconds / 1e6:11.2f} {peak:8.1f}")
         longer, larger = (big / small for small, big in zip(*rows, strict=True))
         print(f"  ten times the events: {longer:.1f}x the time, {larger:.2f}x the memory")
+
+
+def compare_sizes(options, folder, label, trace):
+    sizes = {}
+    for suffix in ("json", "json.gz", "pftrace"):
+        output = folder / f"sized.{suffix}"
+        subprocess.run([options.build / "bin/profctl", "export", trace, "-o", output], check=True)
+        sizes[suffix] = output.stat().st_size
+    print(
+        f"{label}: Perfetto {sizes['pftrace'] / 1e6:.2f} MB, 1/{sizes['json'] / sizes['pftrace']:.1f} of the JSON "
+        f"and {sizes['pftrace'] / sizes['json.gz']:.2f}x the gzipped JSON"
+    )
 
 
 def compare_with_torch(options, folder):
@@ -66,6 +84,7 @@ def compare_with_torch(options, folder):
         f"{options.operators // 5:,} operators of PyTorch: export_chrome_trace {peer:.3f} s, "
         f"profctl export {seconds:.3f} s, {peer / seconds:.1f}x as fast"
     )
+    compare_sizes(options, folder, "The same operators", trace)
 
 
 def main():
@@ -77,6 +96,9 @@ def main():
     with tempfile.TemporaryDirectory() as name:
         measure_growth(options, Path(name))
         compare_with_torch(options, Path(name))
+        for trace in (ROOT.parent / "shared/traces" / each for each in ("ddp_nccl", "memory_nccl")):
+            if trace.exists():
+                compare_sizes(options, Path(name), f"The GPU trace {trace.name}", trace)
 
 
 if __name__ == "__main__":

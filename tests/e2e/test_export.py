@@ -11,18 +11,12 @@ from decimal import Decimal
 from pathlib import Path
 
 import pytest
+from exporting import make_trace
 
 ROOT = Path(__file__).resolve().parents[2]
 TRACES = ROOT.parent / "shared" / "traces"
 PROFCTL = ROOT / "build/bin/profctl"
-MAKE_TRACE = ROOT / "build/tests/rigs/make_trace"
 START_NS = 1_800_000_000 * 10**9
-
-
-def make_trace(path, *arguments):
-    with path.open("wb") as out:
-        subprocess.run([MAKE_TRACE, *map(str, arguments)], stdout=out, check=True)
-    return path
 
 
 def export(*arguments, **options):

@@ -215,6 +215,35 @@ def test_tensorboard_gets_trainers_with_equal_collectives(job, tmp_path):
         assert len(spans(trace, cat="Runtime")) == 4 and not spans(trace, cat="gpu_user_annotation")
 
 
+def test_tensorboard_gets_the_size_of_pytorchs_collectives_and_names_that_it_can_parse(tmp_path):
+    size = {"In msg nelems": 100, "dtype": "Double"}
+    events = [
+        event("user_annotation", "ProfilerStep#1", 0, 100),
+        event("user_annotation", "ProfilerStep#last", 1, 1),
+        event("cpu_op", "record_param_comms", 10, 10, **size),
+        event("user_annotation", "nccl:_all_gather_base", 11, 5),
+        event("user_annotation", "gloo:broadcast", 90, 20, tid=12),
+    ]
+    (path,) = export(write_trace(tmp_path / "t.json", events), tmp_path / "run.tensorboard").iterdir()
+    trace = read_json(path)
+    assert spans(trace, "nccl:all_gather")[0]["args"]["Input Dims"] == [[800]]
+    assert spans(trace, "gloo:broadcast")[0]["dur"] == 10 and spans(trace, "span ProfilerStep#last")
+
+
+def test_hta_keeps_the_launches_of_two_processes_apart(tmp_path):
+    events = []
+    for pid in (10, 11):
+        events.append(event("cuda_runtime", "cudaLaunchKernel", pid, 1, pid=pid, tid=pid, correlation=1))
+        events.append(event("kernel", "gemm", pid + 5, 1, pid=0, tid=7, device=0, stream=7, correlation=1))
+    inputs = [write_trace(tmp_path / f"{at}.json", events[at : at + 2]) for at in (0, 2)]
+    run_export(*inputs, "-o", tmp_path / "out.hta")
+    trace = read_json(tmp_path / "out.hta/rank-0.json.gz")
+    calls, kernels = (
+        [each["args"]["correlation"] for each in spans(trace, cat=cat)] for cat in ("cuda_runtime", "kernel")
+    )
+    assert calls == kernels and len(set(calls)) == 2
+
+
 def test_hta_gets_a_file_for_each_rank(job, tmp_path):
     out = tmp_path / "out"
     assert run_export(job, "-f", "hta", "-o", out).stderr == ""
@@ -224,6 +253,16 @@ def test_hta_gets_a_file_for_each_rank(job, tmp_path):
         trace = json.loads(text)
         assert len(spans(trace, "fetch")) == 4 and "stream" not in spans(trace, "batch 7")[0]["args"]
     assert "has other .json or .gz files" in run_export(job, "-f", "hta", "-o", out, "--ranks", "0").stderr
+
+
+def test_a_tid_that_viewers_would_merge_is_replaced_and_reads_back(tmp_path):
+    tids = [10, -549452224, 2**40]
+    source = write_trace(
+        tmp_path / "in.json", [event("cpu_op", "op", i, 9, tid=tid) for i, tid in enumerate(tids)]
+    )
+    output = export(source, tmp_path / "out.json")
+    assert [each["tid"] for each in spans(read_json(output))] == [10, 10**7, 10**7 + 1]
+    assert [int(row["tid"]) for row in rows(output)] == tids
 
 
 def test_perfetto_is_at_most_a_fifth_of_the_json(tmp_path):

@@ -1,19 +1,11 @@
-"""Runs `profctl export`, on real traces and on small ones whose every number is known."""
+"""Runs `profctl export`, and writes small traces whose every number is known."""
 
 import json
 import subprocess
 
-import pytest
-from harness import BUILD, PROFCTL, ROOT
+from harness import BUILD, PROFCTL
 
 START_US = 1_700_000_000 * 10**6
-
-
-def real_trace(name):
-    path = ROOT.parent / "shared/traces" / name
-    if not path.exists():
-        pytest.skip(f"the real traces are not at {path.parent}")
-    return path
 
 
 def make_trace(path, *arguments):
