@@ -100,15 +100,16 @@ static void add_sheets(const struct analysis *analysis, bool series, struct buff
 static void add_description(const struct analysis *analysis, struct buffer *json)
 {
 	const struct trace *trace = analysis->trace;
-	const struct analysis_process *first = analysis->processes.items[0];
-	for (size_t i = 1; first->helper && i < analysis->processes.count; i++)
-		first = analysis->processes.items[i];
+	const struct analysis_process *first = NULL;
+	ARRAY_EACH (process, &analysis->processes)
+		if (!first || (first->helper && !(*process)->helper))
+			first = *process;
 
 	AUTO_BUFFER struct buffer packed = {0};
 	size_t map = pack_map(&packed, NULL);
 	pack_text(&packed, "version", PROFD_VERSION);
-	pack_text(&packed, "job", first->source->job);
-	pack_text(&packed, "command", first->source->command);
+	pack_text(&packed, "job", first ? first->source->job : NULL);
+	pack_text(&packed, "command", first ? first->source->command : NULL);
 	pack_int(&packed, "begin_ns", trace->begin_ns);
 	pack_int(&packed, "length_ns", trace->end_ns - trace->begin_ns);
 	size_t list = pack_array(&packed, "files");

@@ -173,6 +173,30 @@ def test_the_timeline_follows_keys_and_the_pointer(browser, show, tmp_path):
     assert browser.texts(".range") == ["900 \u00b5s in view"]
 
 
+def test_python_calls_do_not_bury_the_timeline(browser, show, tmp_path):
+    calls = [operator(f"train.py({i}): f", i / 10, 90 - i, cat="python_function") for i in range(1, 9)]
+    show(write_trace(tmp_path / "t.json", [*steps([100])[:1], *calls, operator("inner", 10, 70)]))
+    go(browser, "timeline")
+
+    def second_row():
+        box = browser.evaluate("document.querySelector('canvas').getBoundingClientRect().toJSON()")
+        browser.mouse("Moved", box["x"] + box["width"] / 2, box["y"] + 76)
+        browser.wait_for("true")
+        return browser.texts("#tip b")
+
+    assert second_row() == ["inner"]
+    browser.evaluate("document.querySelector('[type=checkbox]').click()")
+    browser.wait_for("true")
+    assert second_row() == ["train.py(1): f"]
+
+
+def test_an_empty_trace_is_not_called_healthy(browser, show, tmp_path):
+    show(write_trace(tmp_path / "t.json", []))
+    texts = tour(browser)
+    assert "no whole step to judge" in texts["overview"]
+    assert "No span or GPU work was recorded" in texts["timeline"]
+
+
 def test_the_theme_follows_the_system_and_its_key(browser, show, tmp_path):
     def is_dark():
         return browser.evaluate("getComputedStyle(document.body).backgroundColor.match(/\\d+/)[0] < 50")
@@ -211,6 +235,15 @@ def test_a_dead_rank_and_lost_events_are_shown(browser, show, tmp_path):
     texts = tour(browser)
     assert "lacks 1,234 dropped events" in texts["overview"]
     assert "died" in texts["processes"]
+
+
+def test_a_file_cut_before_its_first_process(browser, show, tmp_path):
+    trace = tmp_path / "cut.profd"
+    trace.write_bytes(subprocess.check_output([BUILD / "tests/rigs/make_trace", "awkward"])[:20])
+    show(trace)
+    assert "0 processes" in browser.texts("header p")[0]
+    assert "cut" in browser.texts(".warning")[0]
+    tour(browser)
 
 
 def test_the_policy_refuses_requests_and_markup(browser, show, tmp_path):

@@ -93,7 +93,7 @@ function heatMap({labels, steps, cells, key, title}) {
   const low = least(values), high = most(values);
   // The scale spans at least a tenth of the highest value, or noise would look like a pattern.
   const span = Math.max(high - low, high / 10) || 1;
-  const tall = clamp(Math.floor(480 / labels.length), 3, 41), height = TOP + tall * labels.length + BOTTOM;
+  const tall = clamp(Math.floor((labels.length > 16 ? 480 : 164) / labels.length), 3, 41), height = TOP + tall * labels.length + BOTTOM;
   const left = clamp(most(labels.map(label => label.length)) * 7 + 12, LEFT, 160);
   const map = chart(`${title} by rank and step`, height, width => {
     const slot = (width - left - RIGHT) / steps.length, gap = slot > 7 && tall > 7 ? 2 : 0;

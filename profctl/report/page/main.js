@@ -25,7 +25,7 @@ function describe(data) {
     job && `Job ${visible(job)}`,
     plural(processes.length, 'process', 'processes') +
       (hosts.length ? ` on ${hosts.length > 1 ? plural(hosts.length, 'host') : visible(hosts[0])}` : ''),
-    `${duration(length_ns)} recorded`,
+    `${duration(length_ns)} long`,
     // Some imported traces count from boot, which is no date.
     began.getUTCFullYear() > 2000 && `${began.toISOString().slice(0, 16).replace('T', ' ')} UTC`,
   ].filter(Boolean).join(' \u00b7 ');
@@ -34,7 +34,7 @@ function describe(data) {
 function onKey(event) {
   if (hasModifier(event)) return;
   if (event.key === 'Escape') hideTip();
-  if (event.target.matches('input, select')) {
+  if (event.target.matches('[type=search], select')) {
     if (event.key === 'Escape') event.target.blur();
   } else if (SECTIONS[event.key - 1]) {
     location.hash = SECTIONS[event.key - 1].id;
@@ -42,7 +42,7 @@ function onKey(event) {
     switchTheme();
   } else if (event.key === '/') {
     event.preventDefault();
-    document.querySelector('main input')?.focus();
+    document.querySelector('main input[type=search]')?.focus();
   }
 }
 

@@ -18,9 +18,12 @@ const MEMORY = [
   {key: 'reserved_bytes', title: 'Reserved', colour: 'amber'}, {key: 'allocated_bytes', title: 'Allocated', colour: 'blue'},
 ];
 
+const PAIRED_RANKS = 16; // the heat map of more needs a row of the page to itself
+
 const present = (series, rows) => series.filter(({key}) => rows.some(row => row[key]));
 const processOf = row => visible(row.process);
-const stepTitle = row => `Step ${row.step} of ${processOf(row)}${row.state === 'whole' ? '' : ` (${row.state})`}`;
+const isWhole = step => step.state === 'whole';
+const stepTitle = row => `Step ${row.step} of ${processOf(row)}${isWhole(row) ? '' : ` (${row.state})`}`;
 const trainers = data => data.tables.processes.rows.filter(row => !row.helper);
 const withAlone = row => ({...row, alone_ns: row.computation_ns - row.overlap_ns});
 
@@ -45,7 +48,11 @@ const thinned = data => data.step_stride > 1 &&
 
 function stepBars(data, rows, series) {
   return [
-    stackedBars({name: 'Time in each step', rows, series, axis: 'Step', label: row => String(row.step), title: stepTitle}),
+    stackedBars({
+      name: 'Time in each step', rows, series, title: stepTitle,
+      axis: rows.every(isWhole) ? 'Step' : 'Step (* not whole, so in no average)',
+      label: row => `${row.step}${isWhole(row) ? '' : '*'}`,
+    }),
     thinned(data),
   ];
 }
@@ -88,7 +95,7 @@ function tiles(data) {
   const figures = [
     stepped ? ['Average step', duration(breakdown.rows[0]?.time_ns), `over ${plural(most(all('steps')), 'whole step')}`]
       : ['Recorded', duration(data.trace.length_ns), 'with no whole step'],
-    stepped && ['Slowest step', duration(most(all('max_ns'))), `the fastest took ${duration(least(all('min_ns')))}`],
+    stepped && ['Slowest whole step', duration(most(all('max_ns'))), `the fastest took ${duration(least(all('min_ns')))}`],
     sum(all('samples_per_second')) > 0 && ['Samples a second', format(sum(all('samples_per_second'))), 'over all processes'],
     gpus.length && ['GPU utilisation', format(mean(gpus, 'utilization_percent'), 'percent'),
       gpus.length > 1 ? `mean of ${gpus.length} GPUs` : visible(gpus[0].name)],
@@ -103,7 +110,8 @@ function findingsCard({findings, notes, steps}) {
   const stake = share => share == null ? html('b', {}, '!')
     : [html('b', {}, `${share.toFixed(0)}%`), steps ? 'of the step' : 'of the time'];
   return card('Findings', null,
-    !findings.length && html('p.healthy', {}, 'No findings: nothing that profd looks for holds this job up.'),
+    !findings.length && (steps ? html('p.healthy', {}, `No findings in ${plural(steps, 'step')}.`)
+      : html('p', {}, 'No findings, but the trace has no whole step to judge.')),
     findings.map(({title, share_percent, evidence, advice, stacks}) => html('article.finding', {},
       html('div.stake', {}, stake(share_percent)),
       stack(html('h3', {}, visible(title)),
@@ -124,12 +132,13 @@ function splitCard(title, sheet, series, [nameKey, timeKey, percentKey]) {
 
 function overviewSection(data) {
   const {breakdown, model, processes} = data.tables, dropped = sum(processes.rows.map(row => row.dropped));
+  const ranks = trainers(data).length;
   return [
     dropped > 0 && html('p.warning', {}, `The trace lacks ${plural(dropped, 'dropped event')}, so calls and times are too low.`),
     data.trace.warnings.map(text => html('p.warning', {}, visible(text))),
     findingsCard(data.diagnosis),
     tiles(data),
-    trainers(data).length > 1 ? pair(stepsCard(data), heatCard(data)) : stepsCard(data),
+    (ranks > PAIRED_RANKS ? stack : pair)(stepsCard(data), ranks > 1 && heatCard(data)),
     pair(splitCard(breakdown.title, breakdown, BREAKDOWN, ['category', 'time_ns', 'percent']),
       splitCard(model.title.replace('Phases', 'Phases on the CPU'), model, PHASES, ['phase', 'host_per_step_ns', 'host_percent'])),
   ];

@@ -21,6 +21,23 @@ function readLanes({lanes, texts}) {
   })}));
 }
 
+// The lanes without Python's calls, which would bury the rest. Each slice goes to the first free row below
+// those that hold it.
+function withoutFunctions(lanes) {
+  const end = slice => slice.begin + slice.length;
+  return lanes.map(lane => {
+    const rows = [], slices = lane.rows.flatMap(row => row.slices).filter(slice => slice.kind !== 'function');
+    for (const slice of slices.sort((a, b) => a.begin - b.begin || b.length - a.length)) {
+      const holder = rows.findLastIndex(row => end(row.slices.at(-1)) >= Math.max(end(slice), slice.begin + 1));
+      let index = holder + 1;
+      while (rows[index] && end(rows[index].slices.at(-1)) > slice.begin) index++;
+      const row = rows[index] ??= {depth: holder + 1, slices: []};
+      row.slices.push({...slice, row});
+    }
+    return {...lane, rows};
+  }).filter(lane => lane.rows.length);
+}
+
 // Places the headings, and the rows of each lane's first `levels` levels.
 function layOut(lanes, levels) {
   const rows = [], headings = [];
@@ -47,9 +64,9 @@ function sliceFacts({kind, length, begin, state, launcher}) {
 }
 
 class Timeline {
-  constructor(scene) {
-    this.lanes = readLanes(scene);
-    this.length = Math.max(scene.length_ns, MIN_VIEW_NS);
+  constructor(lanes, length) {
+    this.lanes = lanes;
+    this.length = Math.max(length, MIN_VIEW_NS);
     this.slices = this.lanes.flatMap(lane => lane.rows.flatMap(row => row.slices));
     this.canvas = html('canvas', {
       onpointerdown: event => this.press(event), onpointermove: event => this.move(event), onpointerleave: hideTip,
@@ -229,9 +246,12 @@ function shorten(text, pixels) {
   return text.length > room ? `${text.slice(0, room - 1)}\u2026` : text;
 }
 
-function sceneView(scene) {
-  if (!scene.lanes.length) return empty('No span or GPU work was recorded in this time.');
-  const timeline = new Timeline(scene), search = searchBox('Find', () => timeline.search(search.value));
+const hasFunctions = scene => scene.texts.includes('function');
+
+function sceneView(scene, functions) {
+  const lanes = functions || !hasFunctions(scene) ? readLanes(scene) : withoutFunctions(readLanes(scene));
+  if (!lanes.length) return empty('No span or GPU work was recorded in this time.');
+  const timeline = new Timeline(lanes, scene.length_ns), search = searchBox('Find', () => timeline.search(search.value));
   search.addEventListener('keydown', event => event.key === 'Enter' && timeline.next(event.shiftKey ? -1 : 1));
   const kinds = groupBy(new Set(timeline.slices.map(slice => slice.kind)), kind => KIND_COLOURS[kind] ?? 'grey');
   return [
@@ -255,12 +275,14 @@ function timelineCard(scenes) {
   const title = ({name, step, process, step_ns, length_ns}) => name === 'recording'
     ? `The whole recording, ${duration(length_ns)}`
     : `${name === 'typical' ? 'Typical' : 'Slowest'}: step ${step} of ${visible(process)}, ${duration(step_ns)}`;
-  const body = stack(), views = [];
-  function choose(index) {
-    buttons.forEach((each, i) => each.setAttribute('aria-pressed', i === index));
-    replace(body, views[index] ??= sceneView(scenes[index]));
+  const body = stack(), views = {};
+  let chosen = 0;
+  function show() {
+    buttons.forEach((each, i) => each.setAttribute('aria-pressed', i === chosen));
+    replace(body, views[[chosen, functions.checked]] ??= sceneView(scenes[chosen], functions.checked));
   }
-  const buttons = scenes.map((scene, i) => button(title(scene), () => choose(i)));
-  choose(0);
-  return card('Timeline', buttons, body);
+  const functions = html('input', {type: 'checkbox', onchange: show});
+  const buttons = scenes.map((scene, i) => button(title(scene), () => show(chosen = i)));
+  show();
+  return card('Timeline', [scenes.some(hasFunctions) && html('label.bar.note', {}, functions, 'Python calls'), buttons], body);
 }
