@@ -102,7 +102,7 @@ static void describe_member(struct finding *finding, const struct job *job, cons
 	buffer_printf(&text, "%s (pid %" PRId64 "%s%.64s) ", member_phrase(member).text, member->source->pid,
 	              *member->source->host ? " on " : "", member->source->host);
 	if (ending->last_step == TRACE_NO_STEP)
-		buffer_add_text(&text, "finished no step");
+		buffer_add_text(&text, "finished no step in its last window");
 	else
 		buffer_printf(&text, "last finished step %" PRId64, ending->last_step);
 	enum trace_process_state state = member->source->state;
