@@ -249,28 +249,28 @@ int capture_spec_set(struct capture_spec *spec, const char *key, const char *val
 		const char *key;
 		char *text;
 		struct ranges *ranges;
-		int64_t *ns, *bytes;
+		int64_t *ns;
 	} plain[] = {
-		{"name", .text = spec->name},
-		{"job", .text = selector->job},
-		{"command", .text = selector->command},
-		{"record", .text = selector->record},
-		{"pid", .ranges = &selector->pids},
-		{"rank", .ranges = &selector->ranks},
-		{"delay", .ns = &spec->delay_ns},
-		{"duration", .ns = &spec->duration_ns},
-		{"every", .ns = &spec->every_ns},
-		{"rotate-time", .ns = &spec->rotate_ns},
+		{"name", .text = spec->name},           {"job", .text = selector->job},
+		{"command", .text = selector->command}, {"record", .text = selector->record},
+		{"pid", .ranges = &selector->pids},     {"rank", .ranges = &selector->ranks},
+		{"delay", .ns = &spec->delay_ns},       {"duration", .ns = &spec->duration_ns},
+		{"every", .ns = &spec->every_ns},       {"rotate-time", .ns = &spec->rotate_ns},
 		{"history", .ns = &spec->history_ns},
-		{"rotate-size", .bytes = &spec->rotate_bytes},
-		{"history-size", .bytes = &spec->history_bytes},
 	};
-	for (size_t i = 0; i < COUNT_OF(plain); i++)
-		if (strcmp(key, plain[i].key) == 0)
-			return plain[i].text     ? set_text(plain[i].text, value, err)
-			       : plain[i].ranges ? parse_list(value, take_range, plain[i].ranges, err)
-			       : plain[i].ns     ? parse_positive_duration(value, plain[i].ns, err)
-			                         : set_size(value, plain[i].bytes, err);
+	for (size_t i = 0; i < COUNT_OF(plain); i++) {
+		if (strcmp(key, plain[i].key) != 0)
+			continue;
+		if (plain[i].text)
+			return set_text(plain[i].text, value, err);
+		if (plain[i].ns)
+			return parse_positive_duration(value, plain[i].ns, err);
+		return parse_list(value, take_range, plain[i].ranges, err);
+	}
+	if (strcmp(key, "rotate-size") == 0)
+		return set_size(value, &spec->rotate_bytes, err);
+	if (strcmp(key, "history-size") == 0)
+		return set_size(value, &spec->history_bytes, err);
 	if (strcmp(key, "user") == 0)
 		return set_user(selector, value, err);
 	if (strcmp(key, "sources") == 0)

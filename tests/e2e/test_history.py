@@ -143,7 +143,8 @@ def test_a_rank_that_blocks_before_its_all_reduce_is_named(profd):
     trace = read_json(path)
     trigger = trace["profd"]["windows"][0]["trigger"]
     assert re.search(
-        r"rank 1 \(pid \d+\) did not enter gloo:all_reduce number \d+ of group 0, which rank 0 \(pid \d+\) entered",
+        r"rank 1 \(pid \d+\) did not enter gloo:all_reduce number \d+ of group 0, "
+        r"which rank 0 \(pid \d+\) entered",
         trigger["text"],
     )
     assert trigger["report"].count("is in step 13; its last finished step is 12") == 2
