@@ -248,7 +248,6 @@ int capture_spec_set(struct capture_spec *spec, const char *key, const char *val
 	const struct {
 		const char *key;
 		char *text;
-		struct ranges *ranges;
 		int64_t *ns;
 	} plain[] = {
 		{"name", .text = spec->name},           {"job", .text = selector->job},
@@ -259,14 +258,15 @@ int capture_spec_set(struct capture_spec *spec, const char *key, const char *val
 		{"history", .ns = &spec->history_ns},
 	};
 	for (size_t i = 0; i < COUNT_OF(plain); i++) {
-		if (strcmp(key, plain[i].key) != 0)
-			continue;
-		if (plain[i].text)
+		if (plain[i].text && strcmp(key, plain[i].key) == 0)
 			return set_text(plain[i].text, value, err);
-		if (plain[i].ns)
+		if (plain[i].ns && strcmp(key, plain[i].key) == 0)
 			return parse_positive_duration(value, plain[i].ns, err);
-		return parse_list(value, take_range, plain[i].ranges, err);
 	}
+	if (strcmp(key, "pid") == 0)
+		return parse_list(value, take_range, &selector->pids, err);
+	if (strcmp(key, "rank") == 0)
+		return parse_list(value, take_range, &selector->ranks, err);
 	if (strcmp(key, "rotate-size") == 0)
 		return set_size(value, &spec->rotate_bytes, err);
 	if (strcmp(key, "history-size") == 0)
