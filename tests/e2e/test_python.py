@@ -58,6 +58,22 @@ def test_awkward_arguments_raise_nothing(api):
     }
 
 
+def test_an_interrupt_while_arguments_are_read_reaches_the_job(rig):
+    source = """
+        import profd, signal, time
+        class Interrupted:
+            def __str__(self):
+                signal.raise_signal(signal.SIGINT)
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        try:
+            with profd.span("work", args={"value": Interrupted()}):
+                time.sleep(0)
+        except KeyboardInterrupt:
+            print("interrupted")
+    """
+    assert rig.trace_of(*python(source)).output.split() == ["interrupted"]
+
+
 def test_steps_counters_and_metadata(api):
     assert api.one("ProfilerStep#100")["args"]["samples"] == 32
     assert inside(api.one("item-0"), api.one("ProfilerStep#101"))

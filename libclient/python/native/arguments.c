@@ -22,10 +22,11 @@ static void pack_value(struct packer *packer, PyObject *value, int depth);
 /* str(value) as bytes, or NULL. */
 static PyObject *value_text(PyObject *value)
 {
-	AUTO_OBJECT PyObject *text = PyObject_Str(value);
+	/* PyObject_Str() runs signal handlers, whose exceptions could not be told from the value's. */
+	AUTO_OBJECT PyObject *text = PyUnicode_CheckExact(value) ? object_hold(value) : PyObject_Str(value);
 	PyObject *bytes = text ? text_encode(text) : NULL;
 	if (!bytes)
-		PyErr_Clear();
+		error_discard();
 	return bytes;
 }
 
@@ -49,12 +50,12 @@ static bool pack_number(struct packer *packer, PyObject *value)
 		packer_int(packer, integer);
 		return true;
 	}
-	PyErr_Clear();
+	error_discard();
 	if (PyLong_Check(value))
 		return false; /* too large: its digits say more than a rounded float */
 	double real = PyFloat_AsDouble(value);
 	if (PyErr_Occurred()) {
-		PyErr_Clear();
+		error_discard();
 		return false;
 	}
 	packer_double(packer, real);
@@ -69,7 +70,7 @@ static bool pack_container(struct packer *packer, PyObject *value, int depth)
 		return false;
 	AUTO_OBJECT PyObject *items = is_map ? PyDict_Items(value) : PySequence_List(value);
 	if (!items) {
-		PyErr_Clear();
+		error_discard();
 		return false;
 	}
 	Py_ssize_t count = PyList_Size(items);
@@ -125,7 +126,7 @@ static void arguments_fill(struct arguments *arguments, PyObject *dict)
 	arguments->count = 0;
 	AUTO_OBJECT PyObject *pairs = dict ? PyDict_Items(dict) : NULL;
 	if (!pairs) {
-		PyErr_Clear();
+		error_discard();
 		return;
 	}
 	struct packer packer = {.next = arguments->storage, .end = arguments->storage + EVENT_BYTES};

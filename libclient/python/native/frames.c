@@ -95,7 +95,7 @@ static profd_span_t module_begin(PyObject *frame)
 	AUTO_OBJECT PyObject *name = module ? PyObject_CallFunctionObjArgs(module_namer, module, NULL) : NULL;
 	if (name)
 		return label_begin(label_of_text(name), PROFD_KIND_MODULE);
-	PyErr_Clear();
+	error_discard();
 	return 0;
 }
 

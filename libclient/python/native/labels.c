@@ -12,7 +12,7 @@ const struct label *label_store(const void *key, PyObject *owner, PyObject *text
 {
 	PyObject *bytes = text ? text_encode(text) : NULL;
 	if (!bytes) {
-		PyErr_Clear();
+		error_discard();
 		return NULL;
 	}
 	/* Releasing an owner can run Python code, which may fill the slot again. */

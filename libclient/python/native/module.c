@@ -2,6 +2,7 @@
 #include "native.h"
 
 #include <dlfcn.h>
+#include <unistd.h>
 
 bool attach_tried;
 
@@ -12,6 +13,25 @@ void attach_first(void)
 	AUTO_OBJECT PyObject *result = module ? PyObject_CallMethod(module, "attach_or_report", NULL) : NULL;
 	if (!result)
 		PyErr_WriteUnraisable(module);
+}
+
+static int raise_again(void *error)
+{
+	PyErr_SetObject((PyObject *)Py_TYPE((PyObject *)error), error);
+	Py_DECREF((PyObject *)error);
+	return -1;
+}
+
+void error_discard(void)
+{
+	AUTO_OBJECT PyObject *type = NULL, *error = NULL, *traceback = NULL;
+	PyErr_Fetch(&type, &error, &traceback);
+	/* Signal handlers and pending calls run only on the main thread. */
+	if (!type || PyErr_GivenExceptionMatches(type, PyExc_Exception) || gettid() != getpid())
+		return;
+	PyErr_NormalizeException(&type, &error, &traceback);
+	if (error && Py_AddPendingCall(raise_again, error) == 0)
+		error = NULL;
 }
 
 static PyObject *result_of(int result)

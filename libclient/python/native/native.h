@@ -53,6 +53,10 @@ static inline void attach_once(void)
 		attach_first();
 }
 
+/* Clears the exception that recording caused. Python code may have run a signal handler, though, so a
+ * KeyboardInterrupt or SystemExit is raised again in the job. */
+void error_discard(void);
+
 /* ---- labels.c: the names of events, cached by the address of what they name ---- */
 
 struct label {
