@@ -1,5 +1,6 @@
 """The profd package: its API, how processes attach, and the interpreter's own sources."""
 
+import json
 import os
 import re
 import shutil
@@ -124,6 +125,22 @@ def test_import_starts_nothing_and_first_use_attaches(rig):
             print(state()[0])
     """
     assert run_with_package(rig, source).stdout.split() == ["True", "False", "False", "2"]
+
+
+def test_children_that_are_ended_or_call_exec_are_no_crash(rig, tmp_path):
+    source = """
+        import os, profd, signal, subprocess
+        subprocess.run(["true"], preexec_fn=os.setsid)
+        for name in (None, "unfinished work"):
+            if os.fork() == 0:
+                span = name and profd.span(name).__enter__()
+                os.kill(os.getpid(), signal.SIGTERM)
+            os.wait()
+    """
+    rig.ctl("record", "-o", tmp_path, "--", *python(source))
+    findings = json.loads(rig.ctl("diagnose", tmp_path, "--json").stdout)["findings"]
+    (crash,) = [finding for finding in findings if finding["kind"] == "crash"]
+    assert "'unfinished work'" in crash["evidence"][0]
 
 
 def test_timers_and_steps_need_no_daemon(rig, tmp_path):

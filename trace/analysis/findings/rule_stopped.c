@@ -246,9 +246,28 @@ static void report_death(struct findings *findings, const struct job *job, const
 		finding->order = ORDER_STOPS_THE_JOB;
 }
 
+/* A pool ends its idle workers with a signal, and a fork that calls exec looks as if it died. */
+static bool is_dismissed_child(const struct job *job, const struct member *dead)
+{
+	const struct trace_process *child = dead->source;
+	if (job->members.count > 1 || dead->process->steps.count || saved_by_trigger(child->file, "death"))
+		return false;
+	ARRAY_EACH (span, &dead->ending.open)
+		if (span->kind != TRACE_KIND_FUNCTION)
+			return false;
+	ARRAY_EACH (process, &job->analysis->processes) {
+		const struct trace_process *parent = (*process)->source;
+		if (parent->pid == child->parent_pid && strcmp(parent->host, child->host) == 0)
+			return parent->rank == child->rank && !analysis_has_helper_role(parent);
+	}
+	return false;
+}
+
 void rule_stopped(struct findings *findings, struct job *job)
 {
 	const struct member *dead = first_to_die(job);
+	if (dead && is_dismissed_child(job, dead))
+		return;
 	bool hung = false, waited_for = anyone_waits(job);
 	for (size_t i = 0; i < job->members.count && !hung; i++) {
 		const struct member *member = job->members.items[i];
