@@ -137,6 +137,18 @@ TEST(a_rank_that_never_stepped_can_be_the_cause)
 	assert_findings(script, "hang 1", "finished no step");
 }
 
+TEST(short_collections_without_steps_are_no_finding)
+{
+	for (int pause_ms = 10; pause_ms <= 30; pause_ms += 20) {
+		struct script script = script_start(), *s = &script;
+		s->process = 1;
+		SPAN(s, GC, "Python GC", MS(1), MS(1 + pause_ms));
+		SPAN(s, USER, "work", MS(41), MS(51));
+		describe_rank(s, 0, 1, "exited", MS(52));
+		assert_findings(script, pause_ms < 25 ? "" : "gc_pause 0 60%", NULL);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -151,6 +163,7 @@ int main(void)
 		cmocka_unit_test(a_pause_is_no_hang_unless_the_trigger_says_so),
 		cmocka_unit_test(a_window_that_closes_while_one_rank_waits_shows_no_hang),
 		cmocka_unit_test(a_rank_that_never_stepped_can_be_the_cause),
+		cmocka_unit_test(short_collections_without_steps_are_no_finding),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

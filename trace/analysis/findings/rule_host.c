@@ -21,6 +21,8 @@ static bool collections_matter(const struct job *job, struct series paused, doub
 	double least_ns = MIN_GC_SHARE * job->step_ns;
 	/* Preemption can stretch a short collection, but not most of them, nor by much. */
 	bool credible = !job->noisy || longest_ns >= MIN_NOISY_GC_NS || paused.high >= 2 * least_ns;
+	if (job->stepless && longest_ns < MIN_NOISY_GC_NS)
+		return false; /* any program's imports set off short ones */
 	return (paused.mean >= least_ns && credible) ||
 	       (paused.mean >= MIN_RARE_GC_SHARE * job->step_ns && longest_ns >= outlier_floor_ns(job));
 }
