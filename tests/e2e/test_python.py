@@ -143,6 +143,20 @@ def test_children_that_are_ended_or_call_exec_are_no_crash(rig, tmp_path):
     assert "'unfinished work'" in crash["evidence"][0]
 
 
+def test_a_death_in_a_windows_first_step_names_the_step_before(rig, tmp_path):
+    source = """
+        import os, profd, signal
+        for _ in range(3):
+            profd.step()
+        with profd.span("doomed"):
+            os.kill(os.getpid(), signal.SIGKILL)
+    """
+    options = ["--schedule", "wait=1,warmup=0,active=1", "-o", tmp_path]
+    rig.ctl("record", *options, "--", *python(source), status=128 + 9)
+    crash = json.loads(rig.ctl("diagnose", tmp_path, "--json").stdout)["findings"][0]
+    assert (crash["kind"], crash["numbers"]["last_step"]) == ("crash", 2)
+
+
 def test_timers_and_steps_need_no_daemon(rig, tmp_path):
     source = """
         import profd

@@ -103,6 +103,8 @@ static void note_ending(struct ending *ending, const struct trace_process *proce
 	ending->last_event_ns = MAX(ending->last_event_ns, open ? event->begin_ns : event->end_ns);
 	if (event->type == TRACE_EVENT_STEP && !open)
 		ending->last_step = event->step;
+	else if (event->type == TRACE_EVENT_STEP && event->step > 0)
+		ending->last_step = event->step - 1; /* which may lie before the window */
 	if (event->type == TRACE_EVENT_CALL)
 		ending->unfinished_launches += event->call.unfinished;
 	if (event->type != TRACE_EVENT_SPAN)
@@ -171,6 +173,8 @@ static int on_event(void *context, const struct trace_event *event)
 		return 0;
 	if (gatherer->process == member->source)
 		note_ending(&member->ending, gatherer->process, event);
+	else if (event->type == TRACE_EVENT_STEP && event->state == TRACE_WHOLE)
+		member->ending.last_step = event->step; /* the last window may have none */
 	if (event->type == TRACE_EVENT_ACTIVITY)
 		note_activity(gatherer, event);
 	if (event->type > TRACE_EVENT_CALL)
