@@ -77,7 +77,8 @@ static void report_host_work(struct findings *findings, const struct job *job, d
 	const struct member *member = typical_member(job);
 	const struct span_time *largest = span_times_largest(&member->idle);
 	if (largest)
-		finding_evidence(finding, "While it is idle, the host spends most time in %s: %s %s.",
+		finding_evidence(finding,
+		                 "Over gaps of any length and cause, the host is longest in %s: %s %s.",
 		                 name_phrase(job, largest->name).text,
 		                 TIME(largest->ns / member->summed_steps), per_step(job));
 	finding_advice(
