@@ -44,6 +44,12 @@ def changes(result, table):
     return [(row["name"], row["on"], row["change_ns"] / 1000) for row in result[table]["rows"]]
 
 
+def test_the_median_of_two_steps_lies_between_them(tmp_path):
+    run = write_run(tmp_path / "a.json")
+    result = json.loads(diff(run, run, "--json", "--steps", "0-1").stdout)
+    assert result["before"]["median_step_ns"] == (51e6 + 1e6) / 2
+
+
 def test_changes_are_per_steady_step_and_largest_first(tmp_path):
     before = write_run(tmp_path / "a.json")
     operators = (("aten::mm", 400), ("aten::add", 300), ("aten::\x1b[2J", 604))

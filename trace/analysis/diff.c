@@ -136,7 +136,7 @@ static int add_run(struct comparison *comparison, int side, struct trace *trace,
 		run->processes += job->width;
 		run->steps += job->stepless ? 0 : job->steps;
 		run->step_ns += weight * job->step_ns;
-		run->median_step_ns += weight * job->median_step_ns;
+		run->median_step_ns += weight * job_series(job, STEP_DURATION, AVERAGE).middle;
 	}
 	ARRAY_EACH (process, &analysis->processes)
 		run->dropped += (*process)->dropped;

@@ -134,7 +134,8 @@ double job_value(const struct job *job, size_t step, int value, int who);
 
 struct series {
 	double mean, trimmed_mean; /* without the largest, if there are five or more */
-	double low, median, high;  /* quartiles */
+	double low, median, high;  /* quartiles, each one of the values */
+	double middle;             /* the median, but between two values if their count is even */
 	double max;
 	size_t max_at;
 };

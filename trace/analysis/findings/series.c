@@ -65,6 +65,7 @@ struct series series_of(double *values, size_t count)
 	series.trimmed_mean = count < 5 ? series.mean : (sum - series.max) / (double)(count - 1);
 	series.low = values[(count - 1) / 4];
 	series.median = values[(count - 1) / 2];
+	series.middle = (series.median + values[count / 2]) / 2;
 	series.high = values[(count - 1) * 3 / 4];
 	return series;
 }
