@@ -196,6 +196,23 @@ static char *slow_start_warning(const struct analysis *analysis)
 	                 format_duration(ns).text, format_duration(rest_ns).text, first[1].number);
 }
 
+/* As when a file is given twice, or two snapshots overlap. Steps are in the order of time. */
+static bool repeats_steps(const struct analysis *analysis)
+{
+	ARRAY_EACH (process, &analysis->processes) {
+		const struct analysis_step *previous = NULL;
+		ARRAY_EACH (step, &(*process)->steps) {
+			if (!step->counted)
+				continue;
+			if (previous && previous->number == step->number &&
+			    step->host_begin_ns < previous->host_end_ns)
+				return true;
+			previous = step;
+		}
+	}
+	return false;
+}
+
 /* What makes the tables say less than was asked for. The trace's own warnings have been printed. */
 static void list_warnings(const struct request *request, const struct analysis *analysis,
                           struct buffer *json_list)
@@ -214,6 +231,9 @@ static void list_warnings(const struct request *request, const struct analysis *
 	const char *const warnings[] = {
 		slow_start,
 		lost ? loss : NULL,
+		repeats_steps(analysis)
+			? "some steps are in several of the traces and count once for each; give only one of those"
+			: NULL,
 		request->analysis.by_shape && !analysis->has_shapes
 			? "no shapes were recorded: capture with --shapes (record_shapes=True in torch.profiler)"
 			: NULL,

@@ -236,3 +236,11 @@ def test_tables_fit_the_terminal(columns):
     )
     assert columns - 10 < max(map(len, lines)) <= columns
     assert any("ncclKernel" in line for line in lines)
+
+
+def test_steps_that_are_given_twice_get_a_warning(tmp_path):
+    steps = [span(f"ProfilerStep#{step}", 100 * step, 100, "user_annotation") for step in (1, 2)]
+    path = tmp_path / "steps.json"
+    path.write_text(json.dumps({"traceEvents": steps}))
+    assert "several of the traces" not in run_summary(path).stderr
+    assert "several of the traces" in run_summary(path, path).stderr
