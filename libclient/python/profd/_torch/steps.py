@@ -183,7 +183,9 @@ def watch_distributed_checkpoints() -> None:
     from torch.distributed import checkpoint
 
     for name in {"save", "async_save", "save_state_dict"} & vars(checkpoint).keys():
-        setattr(checkpoint, name, _excusing(getattr(checkpoint, name)))
+        wrapper = _excusing(getattr(checkpoint, name))
+        wrapper.__module__ = checkpoint.__name__  # pickle must find the wrapper under its own name
+        setattr(checkpoint, name, wrapper)
 
 
 def hot_functions() -> list[Callable[..., Any]]:
