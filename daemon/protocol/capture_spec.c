@@ -252,7 +252,6 @@ int capture_spec_set(struct capture_spec *spec, const char *key, const char *val
 	} plain[] = {
 		{"name", .text = spec->name},           {"job", .text = selector->job},
 		{"command", .text = selector->command}, {"record", .text = selector->record},
-		{"pid", .ranges = &selector->pids},     {"rank", .ranges = &selector->ranks},
 		{"delay", .ns = &spec->delay_ns},       {"duration", .ns = &spec->duration_ns},
 		{"every", .ns = &spec->every_ns},       {"rotate-time", .ns = &spec->rotate_ns},
 		{"history", .ns = &spec->history_ns},
