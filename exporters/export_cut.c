@@ -54,9 +54,9 @@ static void add_stretch(struct export_part *part, struct export_stretch stretch)
 	if (stretch.begin_ns >= stretch.end_ns)
 		return;
 	size_t count = part->stretches.count;
-	struct export_stretch *last = count ? &part->stretches.items[count - 1] : NULL;
-	if (last && stretch.begin_ns <= last->end_ns)
-		last->end_ns = MAX(last->end_ns, stretch.end_ns);
+	struct export_stretch *items = part->stretches.items;
+	if (count && stretch.begin_ns <= items[count - 1].end_ns)
+		items[count - 1].end_ns = MAX(items[count - 1].end_ns, stretch.end_ns);
 	else
 		*ARRAY_PUSH(&part->stretches) = stretch;
 }

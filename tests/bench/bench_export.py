@@ -22,10 +22,10 @@ def measure(command, repeats):
     runs = []
     for _ in range(repeats):
         start = time.perf_counter()
-        subprocess.run(command, check=True)
+        subprocess.run(command, check=True, stderr=subprocess.DEVNULL)  # it warns of large JSON
         runs.append(time.perf_counter() - start)
         remove(command[-1])
-    return min(runs), peak_bytes(command) / 1e6
+    return min(runs), peak_bytes(command, stderr=subprocess.DEVNULL) / 1e6
 
 
 def measure_growth(options, folder):
@@ -61,7 +61,8 @@ def compare_sizes(options, folder, label, trace):
         subprocess.run([options.build / "bin/profctl", "export", trace, "-o", output], check=True)
         sizes[suffix] = output.stat().st_size
     print(
-        f"{label}: Perfetto {sizes['pftrace'] / 1e6:.2f} MB, 1/{sizes['json'] / sizes['pftrace']:.1f} of the JSON "
+        f"{label}: Perfetto {sizes['pftrace'] / 1e6:.2f} MB, "
+        f"1/{sizes['json'] / sizes['pftrace']:.1f} of the JSON "
         f"and {sizes['pftrace'] / sizes['json.gz']:.2f}x the gzipped JSON"
     )
 

@@ -142,7 +142,8 @@ def test_perfetto_gets_counters_arguments_and_processes_that_share_a_pid(tmp_pat
         "select json_array(name, value) from counter join counter_track on track_id = counter_track.id",
         "select json_array(pid, process.name, tid) from thread join process using (upid) where tid > 0",
         """select json_array(key, coalesce(int_value, real_value, string_value)) from args
-            join slice using (arg_set_id) where name like 'quote%' or category = 'profd_loss' or name = '[memory]'""",
+            join slice using (arg_set_id)
+            where name like 'quote%' or category = 'profd_loss' or name = '[memory]'""",
     )
     assert dict(counters) == {"loss": 0.25, "GPU 1 memory allocated": 1024, "GPU 1 memory reserved": 2048}
     assert threads == [(4000, 'rank 0 "trainer"', 4000), (10**7, 'rank 1 "trainer" (pid 4000)', 10**7)]
@@ -253,7 +254,8 @@ import json, sys
 from hta.trace_analysis import TraceAnalysis
 trace = TraceAnalysis(trace_dir=sys.argv[1], include_last_profiler_step=True).t
 conv = trace.symbol_table.get_sym_id_map()["aten::conv2d"]
-print(json.dumps({rank: [int((df["name"] == conv).sum()), int(df["dur"].min())] for rank, df in trace.traces.items()}))
+frames = trace.traces.items()
+print(json.dumps({rank: [int((df["name"] == conv).sum()), int(df["dur"].min())] for rank, df in frames}))
 """
 
 
@@ -278,15 +280,18 @@ CSV_VALUES = """
 import json, sys, duckdb, pandas
 gpu, awkward = sys.argv[1:]
 kernels = pandas.read_csv(gpu, low_memory=False).query("category == 'kernel'")
+duckdb.sql(f"create table events as from '{gpu}'")
+def rows(sql):
+    return duckdb.sql(sql).fetchall()
 print(json.dumps({
     "pandas": [len(kernels), int(kernels.duration_ns.sum())],
-    "duckdb": duckdb.sql(f"select count(*), sum(duration_ns) from '{gpu}' where category = 'kernel'").fetchall()[0],
-    "largest": duckdb.sql(f'''
-        select operator.name, (kernel.args ->> 'In msg nelems')::int from '{gpu}' kernel
-        join '{gpu}' launch on launch.id = kernel.parent_id join '{gpu}' operator on operator.id = launch.parent_id
+    "duckdb": rows("select count(*), sum(duration_ns) from events where category = 'kernel'")[0],
+    "largest": rows('''
+        select span.name, (kernel.args ->> 'In msg nelems')::int from events kernel
+        join events launch on launch.id = kernel.parent_id join events span on span.id = launch.parent_id
         where kernel.category = 'kernel' and kernel.kind = 'communication' order by kernel.duration_ns desc
-    ''').fetchall()[0],
-    "names": [list(pandas.read_csv(awkward).name), [n for n, in duckdb.sql(f"select name from '{awkward}'").fetchall()]],
+    ''')[0],
+    "names": [list(pandas.read_csv(awkward).name), [name for name, in rows(f"select name from '{awkward}'")]],
 }))
 """
 
