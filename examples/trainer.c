@@ -37,6 +37,7 @@ union weights {
 };
 
 struct batch {
+	_Atomic bool unwanted; /* training is over */
 	sem_t empty, full;
 	float inputs[BATCH * FEATURES];
 	int labels[BATCH];
@@ -69,6 +70,8 @@ static void run_worker(struct batch *batch)
 	profd_set_metadata_text("role", "worker");
 	for (;;) {
 		sem_wait(&batch->empty);
+		if (batch->unwanted)
+			exit(0);
 		profd_begin_kind(profd_name("make batch"), PROFD_KIND_LOADING);
 		for (int i = 0; i < BATCH; i++) {
 			batch->labels[i] = (int)(lrand48() % CLASSES);
@@ -244,6 +247,12 @@ static void run_rank(int rank, long steps)
 		if (rank == 0 && (step == 0 || stop))
 			printf("step %ld: loss %.3f\n", step, loss);
 	}
+	for (int worker = 0; worker < WORKERS; worker++) {
+		shared->batches[rank][worker].unwanted = true;
+		sem_post(&shared->batches[rank][worker].empty);
+	}
+	while (wait(NULL) > 0)
+		continue;
 	exit(0);
 }
 
