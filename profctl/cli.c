@@ -13,10 +13,11 @@ const struct cli_option json_option[] = {
 	{0},
 };
 
-#define FOR_EACH_OPTION(option, verb)                                                                        \
+/* Loops with `option` pointing at each of a verb's options. */
+#define FOR_EACH_OPTION(verb)                                                                                \
 	for (size_t list = 0; list < COUNT_OF((verb)->options); list++)                                      \
-		for (const struct cli_option *option = (verb)->options[list]; (option) && (option)->name;    \
-		     (option)++)
+		for (const struct cli_option *option = (verb)->options[list]; option && option->name;        \
+		     option++)
 
 static void print_help(const struct verb *verb)
 {
@@ -26,7 +27,7 @@ static void print_help(const struct verb *verb)
 		printf("\n%s\n", verb->details);
 	if (verb->options[0])
 		printf("\nOptions:\n");
-	FOR_EACH_OPTION (option, verb) {
+	FOR_EACH_OPTION (verb) {
 		char letter[] = {'-', option->letter, ',', 0};
 		AUTO_FREE char *spelling = xasprintf("%3s --%s %s", option->letter ? letter : "",
 		                                     option->name, option->value ? option->value : "");
@@ -37,7 +38,7 @@ static void print_help(const struct verb *verb)
 /* Sets *ret_value to what is joined to the option, as in --name=value or -ovalue, or to NULL. */
 static const struct cli_option *find_option(const struct verb *verb, const char *word, const char **ret_value)
 {
-	FOR_EACH_OPTION (option, verb) {
+	FOR_EACH_OPTION (verb) {
 		size_t length = strlen(option->name);
 		if (word[1] == '-' && strncmp(word + 2, option->name, length) == 0 &&
 		    strchr("=", word[2 + length])) {
