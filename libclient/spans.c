@@ -190,10 +190,8 @@ void profd_instant_event(const struct profd_event *event)
 	struct payload payload;
 	if (mirror_on())
 		mirror_mark(event);
-	if (!build_event(client_gate(), SHM_INSTANT, event, &head, &payload))
-		return;
-	head.ticks = client_ticks();
-	writer_emit(head, &payload);
+	if (build_event(client_gate(), SHM_INSTANT, event, &head, &payload))
+		writer_emit(head, &payload);
 }
 
 void profd_instant(profd_name_t name)
@@ -203,7 +201,6 @@ void profd_instant(profd_name_t name)
 
 static void emit_fields(struct shm_record head, const uint64_t *fields, size_t field_count)
 {
-	head.ticks = client_ticks();
 	payload_emit(head, &(struct content){.fields = fields, .field_count = field_count});
 }
 

@@ -131,6 +131,9 @@ void writer_emit(struct shm_record head, const void *payload)
 	struct writer *writer = writer_enter(client_gate());
 	if (!writer)
 		return;
+	/* Only now, as a forked child has just attached, and its windows hold nothing from before. */
+	if (head.type == SHM_INSTANT || head.type == SHM_COUNTER || head.type == SHM_MEMORY)
+		head.ticks = client_ticks();
 	/* A step may use half of the spare room; the rest is for ends. */
 	uint32_t spare = head.type == SHM_STEP ? writer->spare / 2 : writer->spare;
 	if (writer_has_room(writer, 1 + head.payload_cells + spare))

@@ -87,7 +87,7 @@ static inline bool writer_has_room(struct writer *writer, uint64_t cells)
 	       writer_make_room(writer, cells);
 }
 
-/* Writes one record that is no part of a span. */
+/* Writes one record that is no part of a span. It stamps instants, counters and memory events. */
 void writer_emit(struct shm_record head, const void *payload);
 
 /* A token is the generation's low bits, the ring plus 1, and the position of the begin. */

@@ -1,0 +1,22 @@
+"""What happens at the same moment as a window's edge, a fork or the end of a process."""
+
+import signal
+import time
+
+import pytest
+from capture_rig import Host
+from harness import PROFCTL, read_traces, spans, wait_until
+
+
+@pytest.fixture
+def host():
+    with Host() as host:
+        yield host
+
+
+@pytest.mark.parametrize(("command", "name"), [("instant first", "first"), ("counter 1", "counter")])
+def test_a_forked_childs_first_event_need_not_be_a_span(host, command, name):
+    job = host.serve().puppet()
+    host.start()
+    job.do("spans 1", "fork", command, "exit 0")
+    assert len(host.stop().named(name)) == 1
