@@ -52,6 +52,9 @@ static void look_at_ring(struct client *client, struct client_ring *ring)
 	}
 	if (!ring_look(&ring->cursor))
 		client_reject(client, "a ring's write position is impossible");
+	/* Already here, as an edge can close a window before these records are drained. */
+	if (ring->cursor.limit != ring->cursor.position)
+		client->last_event_ns = client->daemon->now.ns;
 }
 
 /* Fixes how far this pass reads. Whatever is read after this is at least as new as those records. */
@@ -120,6 +123,8 @@ static void read_edges(struct client *client)
 		struct shm_edge edge = client->region->edges[next % SHM_EDGES];
 		edge.reason[sizeof edge.reason - 1] = '\0';
 		client->generation_ticks = MAX(client->generation_ticks, edge.generation_ticks);
+		if (edge.type == SHM_EDGE_CLOSE) /* the step may be newer than the look at its ring */
+			client->last_event_ns = client->daemon->now.ns;
 		captures_follow_edge(client, &edge);
 	}
 	mark_edges_read(client, written);
@@ -200,7 +205,6 @@ static bool drain_batch(struct client *client, uint32_t index)
 		return false;
 	ring_consume(&ring->cursor, batch.end - cells);
 	client->daemon->totals.drained_bytes += (batch.end - cells) * sizeof *cells;
-	client->last_event_ns = client->daemon->now.ns;
 	ARRAY_EACH (tap, &client->taps)
 		tap_feed(*tap, &batch);
 	return true;

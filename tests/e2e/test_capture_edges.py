@@ -20,3 +20,14 @@ def test_a_forked_childs_first_event_need_not_be_a_span(host, command, name):
     host.start()
     job.do("spans 1", "fork", command, "exit 0")
     assert len(host.stop().named(name)) == 1
+
+
+def test_a_long_quiet_step_is_no_stall(host):
+    job = host.serve().puppet()
+    host.start("--steps", "1")
+    job.do("step 1", "begin epoch")
+    time.sleep(1.2)  # the step's length, which is past the second that makes a stall
+    job.do("step 1")
+    trace = host.stop()
+    assert trace.processes[0]["state"] == "running"
+    assert sorted(trace.outline()) == ["ProfilerStep#1", "epoch:cut"]
