@@ -36,6 +36,7 @@ void tap_open_after(struct tap *tap, const struct tap *other, uint64_t from)
 	attach(tap, other->client, from);
 	tap->stale_before = other->stale_before;
 	tap->last_step = other->last_step;
+	tap->step_ticks = other->step_ticks;
 	tap->step_lane = other->step_lane;
 	open_spans_copy(&tap->open, &other->open, 0);
 }
@@ -222,8 +223,10 @@ static void take_other(struct tap *tap, const struct batch *batch, const struct 
 	case SHM_STEP:
 		shm_record_parts(record, &parts);
 		wanted = inside && parts.sizes.field_count >= SHM_STEP_FIELDS;
-		if (wanted)
+		if (wanted) {
 			tap->last_step = (int64_t)parts.fields[SHM_STEP_NUMBER];
+			tap->step_ticks = record->ticks;
+		}
 		tap->step_lane = batch->lane;
 		break;
 	case SHM_INSTANT:
@@ -285,12 +288,16 @@ static struct lane lane_of_thread(struct tap *tap, uint32_t thread_id)
 
 void tap_add_open_step(struct tap *tap, const struct shm_step *step, enum trace_span_state state)
 {
-	if (step->count == 0 || step->begin_ticks >= tap->until || tap->last_step == (int64_t)step->number)
+	/* More steps may have ended between the look at `step` and the tap's close. */
+	bool outrun = tap->step_ticks > step->begin_ticks;
+	uint64_t begin_ticks = outrun ? tap->step_ticks : step->begin_ticks;
+	uint64_t number = outrun ? (uint64_t)tap->last_step + 1 : step->number;
+	if (step->count == 0 || begin_ticks >= tap->until)
 		return;
 	struct lane lane = lane_of_thread(tap, step->thread_id);
 	describe_lane(tap, &lane);
 	trace_encode_lane(&tap->encoder, lane.id);
-	uint64_t fields[] = {tap->until - step->begin_ticks, step->number, 0, state};
+	uint64_t fields[] = {tap->until - begin_ticks, number, 0, state};
 	trace_encode(&tap->encoder, &(struct trace_record){.type = TRACE_RECORD_STEP,
 	                                                   .time = tap->until,
 	                                                   .fields = fields,

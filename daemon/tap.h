@@ -41,6 +41,7 @@ struct tap {
 	uint64_t events, dropped;
 	uint64_t latest_ticks; /* of the records that it has taken */
 	int64_t last_step;     /* the number of the last one taken, or -1 */
+	uint64_t step_ticks;   /* when that one ended */
 	struct lane step_lane;
 	struct losses losses;
 };

@@ -31,3 +31,16 @@ def test_a_long_quiet_step_is_no_stall(host):
     trace = host.stop()
     assert trace.processes[0]["state"] == "running"
     assert sorted(trace.outline()) == ["ProfilerStep#1", "epoch:cut"]
+
+
+def test_fast_steps_appear_once_however_the_window_ends(host):
+    job = host.serve().puppet()
+    job.send("steps 1000000000")
+    out = host.new_output()
+    host.ctl("start", "--duration", "2ms", "--every", "20ms")
+    wait_until(lambda: sum(trace.get("events", 0) > 1 for trace in host.json("ls")["traces"]) >= 20)
+    job.process.kill()
+    host.ctl("stop", "-o", out)
+    for trace in read_traces(out):
+        names = [span["name"] for span in spans(trace)]
+        assert len(names) == len(set(names))

@@ -124,6 +124,11 @@ static bool record(const char *command, const char *operand)
 		                                          .bytes = number(operand)});
 	else if (IS("step"))
 		profd_step(number(operand));
+	else if (IS("steps"))
+		for (long i = number(operand); i > 0; i--) {
+			profd_step(1);
+			usleep(1);
+		}
 	else if (IS("begin-token"))
 		token = profd_span_begin(EVENT(.text = operand));
 	else if (IS("end-token"))
