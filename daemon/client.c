@@ -161,9 +161,10 @@ void client_remove(struct client *client)
 		                : client->region->status.exited ? CLIENT_EXITED
 		                                                : CLIENT_DIED;
 		client->gone = timeline_now(&daemon->timeline);
+		captures_lose(client); /* its last steps are judged, by the excuses in its region */
+		client->vitals.slowest.factor = 0;
 		munmap(client->region, shm_total_bytes(client->hello.ring_bytes, client->hello.ring_count));
 		client->region = NULL;
-		captures_lose(client);
 	}
 	client_unref(client);
 }

@@ -78,15 +78,6 @@ void triggers_see_call(struct capture *capture, const struct member *member, con
 	     xasprintf("%s asked for it: %s", client_label(member->client).text, reason));
 }
 
-void triggers_see_end(struct capture *capture, const struct member *member)
-{
-	const struct client *client = member->client;
-	if (has_trigger(capture, TRIGGER_DEATH) && client->state == CLIENT_DIED && client->step.count)
-		save(capture, member->job, TRIGGER_DEATH,
-		     xasprintf("%s ended without a clean exit in step %" PRIu64, client_label(client).text,
-		               client->step.number));
-}
-
 /* One rank's checkpoint holds up the others, in that step or in the next. */
 static bool is_excused(const struct capture *capture, const struct job *job, uint64_t step)
 {
@@ -100,7 +91,7 @@ static bool is_excused(const struct capture *capture, const struct job *job, uin
 	return false;
 }
 
-static void check_step(struct capture *capture, struct member *member)
+static void check_step(struct capture *capture, const struct member *member)
 {
 	struct slow_step step = member->client->vitals.slowest;
 	if (step.factor < capture->spec.slow_factor || step.number + 1 == member->job->slow_step_seen)
@@ -112,6 +103,17 @@ static void check_step(struct capture *capture, struct member *member)
 		               client_label(member->client).text,
 		               format_duration((double)step.duration_ns).text, step.factor,
 		               format_duration((double)step.median_ns).text));
+}
+
+void triggers_see_end(struct capture *capture, const struct member *member)
+{
+	const struct client *client = member->client;
+	if (has_trigger(capture, TRIGGER_SLOW_STEP))
+		check_step(capture, member);
+	if (has_trigger(capture, TRIGGER_DEATH) && client->state == CLIENT_DIED && client->step.count)
+		save(capture, member->job, TRIGGER_DEATH,
+		     xasprintf("%s ended without a clean exit in step %" PRIu64, client_label(client).text,
+		               client->step.number));
 }
 
 /* A job hangs when all that have stepped are silent: one rank may wait long for another's evaluation. */

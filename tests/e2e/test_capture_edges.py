@@ -44,3 +44,18 @@ def test_fast_steps_appear_once_however_the_window_ends(host):
     for trace in read_traces(out):
         names = [span["name"] for span in spans(trace)]
         assert len(names) == len(set(names))
+
+
+@pytest.mark.parametrize(("commands", "saves"), [(["excuse"], 0), ([], 1)])
+def test_a_slow_last_step_triggers_unless_it_is_excused(host, commands, saves):
+    job = host.serve().puppet()
+    host.start("--history", "30s", "--trigger", "slow-step", "--cool-down", "0")
+    job.do("steps 8", *commands)
+    host.daemon.send_signal(signal.SIGSTOP)
+    time.sleep(0.2)  # the step's length
+    job.do("step 1")
+    job.exit()
+    host.daemon.send_signal(signal.SIGCONT)
+    wait_until(lambda: not host.attached())
+    traces = host.json("stop")["traces"]
+    assert sum(trace["trigger"]["text"].startswith("step 8 ") for trace in traces) == saves

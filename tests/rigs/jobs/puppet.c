@@ -129,6 +129,8 @@ static bool record(const char *command, const char *operand)
 			profd_step(1);
 			usleep(1);
 		}
+	else if (IS("excuse"))
+		profd_excuse_step();
 	else if (IS("begin-token"))
 		token = profd_span_begin(EVENT(.text = operand));
 	else if (IS("end-token"))
