@@ -157,9 +157,8 @@ void client_remove(struct client *client)
 	io_unwatch(daemon->loop, client->socket);
 	fd_close(&client->socket);
 	if (client->region) {
-		client->state = client->rejected                ? CLIENT_REJECTED
-		                : client->region->status.exited ? CLIENT_EXITED
-		                                                : CLIENT_DIED;
+		bool clean = client->region->status.exited >= client->hello.connection;
+		client->state = client->rejected ? CLIENT_REJECTED : clean ? CLIENT_EXITED : CLIENT_DIED;
 		client->gone = timeline_now(&daemon->timeline);
 		captures_lose(client); /* its last steps are judged, by the excuses in its region */
 		client->vitals.slowest.factor = 0;

@@ -160,7 +160,7 @@ void profd_shutdown(void)
 		sources_abandon(); /* a forked child must not attach after this */
 	pthread_mutex_unlock(&attach_lock);
 	if (was_attached) {
-		client_region()->status.exited = 1;
+		client_region()->status.exited = UINT32_MAX;
 		connection_stop(CONNECTION_DETACH);
 	}
 }
@@ -170,7 +170,8 @@ static void exit_handler(int status, __attribute__((unused)) void *context)
 {
 	if (!attached)
 		return;
-	client_region()->status.exited = status == 0;
+	if (status == 0)
+		client_region()->status.exited = UINT32_MAX;
 	connection_stop(CONNECTION_FREEZE);
 }
 

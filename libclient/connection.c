@@ -240,7 +240,7 @@ int connection_start(const char *dir)
 		descriptor_keep(&connection.wake[0], pair[0]);
 		descriptor_keep(&connection.wake[1], pair[1]);
 	}
-	client_region()->status.exited = 0;
+	client_region()->status.exited = connection.number; /* the daemon may not have seen those end yet */
 	connection.dir = dir;
 	connection.ending = 0;
 	connection.running = true;

@@ -91,7 +91,7 @@ struct shm_step {
 
 struct shm_status {
 	_Atomic uint64_t obeyed;     /* the revision of the last control that was carried out in full */
-	_Atomic uint32_t exited;     /* cleanly */
+	_Atomic uint32_t exited;     /* the connections up to this number end cleanly */
 	_Atomic uint32_t rings_used; /* no ring beyond these has been claimed */
 	_Atomic uint64_t names_bytes;
 	_Atomic uint64_t edges_written;

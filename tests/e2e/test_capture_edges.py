@@ -59,3 +59,15 @@ def test_a_slow_last_step_triggers_unless_it_is_excused(host, commands, saves):
     wait_until(lambda: not host.attached())
     traces = host.json("stop")["traces"]
     assert sum(trace["trigger"]["text"].startswith("step 8 ") for trace in traces) == saves
+
+
+def test_attaching_again_at_once_is_no_death(host):
+    job = host.serve().puppet()
+    capture = host.start("--history", "30s", "--trigger", "death")
+    host.daemon.send_signal(signal.SIGSTOP)
+    job.do("step 1", "shutdown", "init")
+    host.daemon.send_signal(signal.SIGCONT)
+    wait_until(lambda: host.capture(capture)["matched"] == 2)
+    assert host.capture(capture)["triggers"] == []
+    job.exit(1)
+    wait_until(lambda: host.capture(capture)["triggers"], "the real death")
