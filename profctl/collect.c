@@ -146,8 +146,10 @@ static int collect_trace(struct collection *collection, int socket, const char *
 	AUTO_REPLY struct reply reply = EMPTY_REPLY;
 	int result = strchr(name, '/') ? error_set(err, EBADMSG, "the daemon gave a path for a name")
 	                               : link_ask(socket, "open", 0, name, &reply, err);
+	if (result == -EREMOTEIO) /* removed, or never made: no reason to leave the others behind */
+		log_warning("%s", err->text);
 	if (result < 0)
-		return result;
+		return result == -EREMOTEIO ? 0 : result;
 	AUTO_FREE char *stem = xasprintf("%s/%s", collection->folder, name);
 	char *path = *ARRAY_PUSH(&collection->paths) = xasprintf("%s.profd", stem);
 	if ((result = copy_trace(reply.fd, path, err)) < 0 ||
@@ -169,8 +171,7 @@ int collect_traces(struct collection *collection, int socket, const msgpack_obje
 	for (uint32_t i = 0; i < names.size; i++, collection->count++) {
 		AUTO_FREE char *name = object_strdup(&names.ptr[i], NULL);
 		int result = collect_trace(collection, socket, name ? name : "", err);
-		/* A file that the daemon could not even create is covered by the capture's own failure. */
-		if (result < 0 && !(result == -EREMOTEIO && object_text(reply, "failure").size))
+		if (result < 0)
 			return result;
 	}
 	return 0;

@@ -157,6 +157,10 @@ static int check_outcome(const struct collection *collection, struct error *err)
 	if (object_int(capture, "matched", (int64_t)collection->count) == 0)
 		return error_set(err, ENODATA,
 		                 "the capture is empty: no attached process matched it; " HOW_TO_ATTACH);
+	if (collection->count && !collection->paths.count)
+		return error_set(
+			err, ENOENT,
+			"the daemon could give none of its traces; 'profctl ls' lists those that it has");
 	if (collection->events || object_int(capture, "history_ns", 0))
 		return 0;
 	if (collection->count == 0 && object_bool(capture, "by_steps"))

@@ -71,3 +71,18 @@ def test_attaching_again_at_once_is_no_death(host):
     assert host.capture(capture)["triggers"] == []
     job.exit(1)
     wait_until(lambda: host.capture(capture)["triggers"], "the real death")
+
+
+def test_a_removed_trace_does_not_block_the_others(host):
+    job = host.serve().puppet()
+    host.start("--history", "30s")
+    job.do("spans 1")
+    first, second = (host.json("snapshot")["traces"][0]["name"] for _ in range(2))
+    host.ctl("rm", first)
+    out = host.new_output()
+    assert first in host.ctl("stop", "-o", out).stderr
+    assert [path.stem for path in out.glob("*.profd")] == [second]
+    assert "no capture to stop" in host.ctl("stop", status=1).stderr
+
+    host.ctl("rm", second)
+    assert "none of its traces" in host.ctl("stop", "1", status=1).stderr
