@@ -12,6 +12,9 @@ static inline int signals_open(sigset_t *ret_earlier_mask)
 	sigemptyset(&signals);
 	for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++)
 		sigaddset(&signals, numbers[i]);
+	struct sigaction on_hang_up; /* nohup ignores it, but a blocked signal is reported all the same */
+	if (sigaction(SIGHUP, NULL, &on_hang_up) == 0 && on_hang_up.sa_handler == SIG_IGN)
+		sigdelset(&signals, SIGHUP);
 	sigprocmask(SIG_BLOCK, &signals, ret_earlier_mask);
 	return signalfd(-1, &signals, SFD_CLOEXEC);
 }

@@ -86,3 +86,16 @@ def test_a_removed_trace_does_not_block_the_others(host):
 
     host.ctl("rm", second)
     assert "none of its traces" in host.ctl("stop", "1", status=1).stderr
+
+
+def test_nohup_keeps_a_collecting_capture_running(host):
+    job = host.serve().puppet()
+    command = ("start", "--schedule", "active=1,repeat=0", "-o", "out")
+    collector = host.spawn("nohup", PROFCTL, *command)
+    wait_until(lambda: host.json("status")["captures"])
+    collector.send_signal(signal.SIGHUP)
+    job.do("await-on", "steps 3")
+    wait_until(lambda: len(read_traces(host.folder / "out")) >= 2 or collector.poll() is not None)
+    assert host.capture(1)["state"] == "recording"
+    collector.terminate()
+    assert collector.wait() == 0
