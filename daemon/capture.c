@@ -360,7 +360,8 @@ static void run_round(struct capture *capture)
 static void advance(struct capture *capture)
 {
 	struct daemon *daemon = capture->daemon;
-	if (capture->rule && !rule_job_is_attached(capture))
+	capture->job_ended |= capture->rule && !rule_job_is_attached(capture);
+	if (capture->job_ended)
 		capture_stop(capture, "the job ended");
 	if (capture->state == CAPTURE_RUNNING)
 		run_round(capture);
@@ -382,7 +383,7 @@ void captures_advance(struct daemon *daemon)
 		struct capture *capture = daemon->captures.items[i];
 		advance(capture);
 		/* A rule's capture stays while its job does, or the rule would fire again. */
-		if (capture->rule && capture->state == CAPTURE_DONE && !rule_job_is_attached(capture))
+		if (capture->job_ended && capture->state == CAPTURE_DONE)
 			capture_free(capture);
 	}
 }

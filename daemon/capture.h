@@ -57,6 +57,7 @@ struct capture {
 	ARRAY(char *) trigger_texts; /* the latest few */
 	int64_t trigger_day_ns, triggers_today, triggers_held_back;
 	char *failure;
+	bool job_ended; /* of a rule's capture: a process that attaches under that id gets a new one */
 	bool collected; /* its owner has had its traces */
 };
 

@@ -12,7 +12,7 @@ static bool is_for_job_of(const struct capture *capture, const struct client *cl
 static bool has_capture(const struct rule *rule, const struct client *client)
 {
 	ARRAY_EACH (capture, &client->daemon->captures)
-		if ((*capture)->rule == rule && is_for_job_of(*capture, client))
+		if ((*capture)->rule == rule && !(*capture)->job_ended && is_for_job_of(*capture, client))
 			return true;
 	return false;
 }

@@ -99,3 +99,13 @@ def test_nohup_keeps_a_collecting_capture_running(host):
     assert host.capture(1)["state"] == "recording"
     collector.terminate()
     assert collector.wait() == 0
+
+
+def test_a_rule_follows_a_job_through_exec(host):
+    config = host.folder / "profd.conf"
+    config.write_text("[Rule all]\nDuration=1h\n")
+    host.start_daemon("--config", config)
+    job = host.puppet(PROFD_JOB="again")
+    for _ in range(10):
+        job.do("await-on", "spans 200000", "exec")
+        wait_until(lambda: "recording" in [each["state"] for each in host.json("status")["captures"]])
