@@ -126,7 +126,10 @@ static void check_hang(struct capture *capture, struct job *job)
 			last_ns = MAX(last_ns, client->last_event_ns);
 	}
 	bool hung = last_ns && daemon_reached(capture->daemon, last_ns + capture->spec.hang_ns);
-	bool is_new = hung && !job->hung;
+	/* One that was held back gets its turn when the cool-down ends. */
+	bool is_due =
+		job->held_back[TRIGGER_HANG] && capture->daemon->now.ns >= job->next_trigger_ns[TRIGGER_HANG];
+	bool is_new = hung && (!job->hung || is_due);
 	job->hung = hung;
 	struct window *window =
 		is_new ? fire(capture, job, TRIGGER_HANG, hang_report_headline(capture, job)) : NULL;

@@ -109,3 +109,11 @@ def test_a_rule_follows_a_job_through_exec(host):
     for _ in range(10):
         job.do("await-on", "spans 200000", "exec")
         wait_until(lambda: "recording" in [each["state"] for each in host.json("status")["captures"]])
+
+
+def test_a_hang_that_outlasts_the_cool_down_is_saved(host):
+    job = host.serve().puppet()
+    capture = host.start("--history", "30s", "--trigger", "hang=100ms", "--cool-down", "1s")
+    for saves in (1, 2):
+        job.do("step 1")
+        wait_until(lambda saves=saves: len(host.capture(capture)["triggers"]) == saves, "a save")
