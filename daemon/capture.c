@@ -87,7 +87,10 @@ static void member_started(struct capture *capture, struct member *member, uint6
 		return;
 	struct window *window = continuous_window(capture);
 	uint64_t earliest = moment_ticks(window ? window->opened : capture->round_began, client->cycles);
-	uint64_t from = MAX(ticks, earliest);
+	/* A rule's capture is made once the daemon hears of the job, but is for all of it. */
+	bool from_attach = capture->rule && capture->round_count == 1 && !capture->spec.delay_ns &&
+	                   !capture->spec.at_unix_ns && (!window || window->number <= 1);
+	uint64_t from = from_attach ? ticks : MAX(ticks, earliest);
 	client->last_event_ns = MAX(client->last_event_ns, capture->daemon->now.ns);
 	if (capture->spec.history_ns)
 		member->history = history_new(client, capture->spec.sources, from, generation_ticks);
@@ -161,8 +164,8 @@ static void begin_round(struct capture *capture)
 	capture->round_count++;
 	if (!capture_is_stepped(capture) && !capture->spec.history_ns)
 		window_open(capture, NULL, 0);
-	ARRAY_EACH (client, &daemon->clients)
-		offer(capture, *client, false);
+	ARRAY_EACH (client, &daemon->clients) /* one that has had no answer yet is still greeting */
+		offer(capture, *client, (*client)->control_sequence == 0);
 }
 
 static void end_round(struct capture *capture, const char *reason)

@@ -117,3 +117,16 @@ def test_a_hang_that_outlasts_the_cool_down_is_saved(host):
     for saves in (1, 2):
         job.do("step 1")
         wait_until(lambda saves=saves: len(host.capture(capture)["triggers"]) == saves, "a save")
+
+
+def test_a_rule_has_what_a_job_did_before_the_daemon_answered(host):
+    config = host.folder / "profd.conf"
+    config.write_text("[Rule all]\nDuration=1h\n")
+    host.start_daemon("--config", config)
+    host.daemon.send_signal(signal.SIGSTOP)
+    jobs = [host.puppet(attach=False, PROFD_JOB="early") for _ in range(2)]
+    for job in jobs:
+        job.do("spans 5")
+    host.daemon.send_signal(signal.SIGCONT)
+    wait_until(lambda: len(host.attached()) == 2)
+    assert host.stop("1").outline() == ["span"] * 10
