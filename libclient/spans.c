@@ -53,12 +53,9 @@ static inline bool build_event(uint64_t gate, uint8_t type, const struct profd_e
 	return true;
 }
 
-/* A begin is written only if there is room for its end too, so a full ring drops whole spans. */
-static inline profd_span_t write_begin(struct writer *writer, struct shm_record head, const void *payload)
+static inline profd_span_t write_stamped_begin(struct writer *writer, struct shm_record head,
+                                               const void *payload)
 {
-	if (!writer_has_room(writer, 2 + head.payload_cells + writer->spare))
-		return 0;
-	head.ticks = client_ticks();
 	/* A thread that slept through a pause would stamp this generation's time on a span of the last one,
 	 * whose end is never written. Relaxed: the clock is read first, and a sleep is long. */
 	uint64_t gate = atomic_load_explicit(&client.gate, memory_order_relaxed);
@@ -68,6 +65,15 @@ static inline profd_span_t write_begin(struct writer *writer, struct shm_record 
 	writer->owed++;
 	ring_write(&writer->ring, head, payload);
 	return span;
+}
+
+/* A begin is written only if there is room for its end too, so a full ring drops whole spans. */
+static inline profd_span_t write_begin(struct writer *writer, struct shm_record head, const void *payload)
+{
+	if (!writer_has_room(writer, 2 + head.payload_cells + writer->spare))
+		return 0;
+	head.ticks = client_ticks();
+	return write_stamped_begin(writer, head, payload);
 }
 
 /* Every begin takes a place on the stack, recorded or not, so that each end finds its own. A thread with no
@@ -89,18 +95,51 @@ __attribute__((always_inline)) static inline void push(uint64_t gate, struct shm
 	writer_leave(writer);
 }
 
-void profd_begin(profd_name_t name)
+/* The usual span gets a path of its own that calls nothing, and so saves no registers. This returns the
+ * thread's writer, marked busy, if that path can write `cells` with it. */
+static inline struct writer *enter_usual(uint64_t gate, uint32_t cells)
 {
-	if (mirror_on())
-		mirror_push(name, NULL);
-	push(client_gate(), head_of(SHM_BEGIN, name, PROFD_KIND_USER, 0), NULL);
+	struct writer *writer = writer_ready(gate);
+	if (UNLIKELY(!writer || !client.use_cycles || mirror_on()))
+		return NULL;
+	writer_mark_busy(writer, true);
+	if (LIKELY(writer->ring.position + writer->owed + writer->spare + cells <= writer->ring.limit &&
+	           writer->depth < WRITER_MAX_DEPTH))
+		return writer;
+	writer_leave(writer);
+	return NULL;
 }
 
-void profd_begin_kind(profd_name_t name, enum profd_kind kind)
+__attribute__((noinline)) static void begin_unusual(profd_name_t name, enum profd_kind kind)
 {
 	if (mirror_on())
 		mirror_push(name, NULL);
 	push(client_gate(), head_of(SHM_BEGIN, name, kind, 0), NULL);
+}
+
+__attribute__((always_inline)) static inline void begin(profd_name_t name, enum profd_kind kind)
+{
+	struct shm_record head = head_of(SHM_BEGIN, name, kind, 0);
+	uint64_t gate = client_gate();
+	struct writer *writer = LIKELY(gate_accepts(gate, head)) ? enter_usual(gate, 2) : NULL;
+	if (UNLIKELY(!writer)) {
+		begin_unusual(name, kind);
+		return;
+	}
+	head.ticks = shm_cycles();
+	profd_span_t span = write_stamped_begin(writer, head, NULL);
+	writer->stack[writer->depth++] = span;
+	writer_leave(writer);
+}
+
+void profd_begin(profd_name_t name)
+{
+	begin(name, PROFD_KIND_USER);
+}
+
+void profd_begin_kind(profd_name_t name, enum profd_kind kind)
+{
+	begin(name, kind);
 }
 
 void profd_begin_event(const struct profd_event *event)
@@ -114,7 +153,7 @@ void profd_begin_event(const struct profd_event *event)
 	push(gate, head, &payload);
 }
 
-void profd_end(void)
+__attribute__((noinline)) static void end_unusual(void)
 {
 	if (mirror_on())
 		mirror_pop();
@@ -124,7 +163,22 @@ void profd_end(void)
 	writer_mark_busy(writer, true);
 	uint32_t depth = --writer->depth;
 	if (LIKELY(depth < WRITER_MAX_DEPTH && writer->stack[depth]))
-		writer_pay_end(writer, span_end_record(writer->stack[depth]));
+		writer_pay_end(writer, span_end_record(writer->stack[depth], client_ticks()));
+	writer_leave(writer);
+}
+
+void profd_end(void)
+{
+	struct writer *writer = enter_usual(client_gate(), 1);
+	if (UNLIKELY(!writer)) {
+		end_unusual();
+		return;
+	}
+	profd_span_t span = LIKELY(writer->depth) ? writer->stack[--writer->depth] : 0;
+	if (LIKELY(span)) {
+		writer->owed -= writer->owed > 0;
+		ring_write(&writer->ring, span_end_record(span, shm_cycles()), NULL);
+	}
 	writer_leave(writer);
 }
 
@@ -170,7 +224,7 @@ void profd_span_end(profd_span_t span)
 	uint64_t gate = client_gate();
 	if (!span || span >> 48 != (uint16_t)(gate >> 32) || !(uint32_t)gate)
 		return;
-	struct shm_record end = span_end_record(span);
+	struct shm_record end = span_end_record(span, client_ticks());
 	struct writer *writer = writer_ready(gate);
 	if (LIKELY(writer))
 		writer_mark_busy(writer, true);

@@ -55,7 +55,7 @@ static void retire(__attribute__((unused)) void *key_value)
 	for (uint32_t depth = writer->depth; current && depth-- > 0;) {
 		if (depth >= WRITER_MAX_DEPTH || !writer->stack[depth])
 			continue;
-		struct shm_record end = span_end_record(writer->stack[depth]);
+		struct shm_record end = span_end_record(writer->stack[depth], client_ticks());
 		end.begin_ring |= SHM_END_UNFINISHED;
 		writer_pay_end(writer, end);
 	}

@@ -97,13 +97,13 @@ static inline profd_span_t span_token(const struct writer *writer)
 	       (uint32_t)writer->ring.position;
 }
 
-static inline struct shm_record span_end_record(profd_span_t span)
+static inline struct shm_record span_end_record(profd_span_t span, uint64_t ticks)
 {
 	return (struct shm_record){
 		.type = SHM_END,
 		.begin_ring = (uint16_t)((span >> 32) - 1),
 		.begin_position = (uint32_t)span,
-		.ticks = client_ticks(),
+		.ticks = ticks,
 	};
 }
 
