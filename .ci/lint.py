@@ -81,10 +81,12 @@ def run(command, files):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("paths", nargs="*", type=lambda path: Path(path).resolve(strict=True))
+    parser.add_argument("paths", nargs="*", type=lambda path: Path(path).resolve())
     parser.add_argument("--format", action="store_true", help="fix the layout instead of checking")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     args = parser.parse_args()
+    if missing := [str(path) for path in args.paths if not path.exists()]:
+        parser.error(f"no such path: {', '.join(missing)}")
     outputs = ("build", "dist", "profd-traces", ".")
     paths = args.paths or [ROOT / ".ci", *(p for p in ROOT.iterdir() if not p.name.startswith(outputs))]
     paths = [path for path in paths if not (path / "pyvenv.cfg").exists()]
