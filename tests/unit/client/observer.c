@@ -70,9 +70,11 @@ void observer_start(uint32_t ring_bytes, uint32_t ring_count, uint32_t sources)
 void observer_publish(void)
 {
 	char bell;
-	uint64_t sequence = SHM_STORE(observer.region->control, &observer.control);
+	static uint64_t revision;
+	observer.control.revision = ++revision;
+	SHM_STORE(observer.region->control, &observer.control);
 	assert_int_equal(send(observer.socket, "", 1, 0), 1);
-	while (observer.region->status.obeyed != sequence)
+	while (observer.region->status.obeyed != revision)
 		assert_int_equal(recv(observer.socket, &bell, 1, 0), 1);
 }
 
@@ -186,7 +188,7 @@ int run_each_in_a_process(const struct CMUnitTest *tests, size_t count)
 	if (!mkdtemp(observer.dir))
 		return 1;
 	int failures = 0;
-	for (size_t i = 0; i < count; i++) {
+	for (size_t i = 0; i < count && !failures; i++) {
 		pid_t child = fork();
 		if (child == 0) {
 			alarm(60);
