@@ -26,8 +26,9 @@ def measure_rates(seconds):
                 events, dropped, size = host.finish()
                 share = (host.daemon_cpu_seconds() - before) * 1e9 / run["ns"]
                 assert events + dropped == run["spans"]
+                backend = host.json("status")["io"]
                 print(
-                    f"{host.json('status')['io']:9} {label:>9} {events * 1e3 / run['ns']:10.1f} {dropped:12,} "
+                    f"{backend:9} {label:>9} {events * 1e3 / run['ns']:10.1f} {dropped:12,} "
                     f"{share:12.0%} {size / events:11.2f}"
                 )
 

@@ -5,7 +5,8 @@ from span_job import SpanJob
 
 def main():
     print(
-        f"{'clock':10} {'two reads':>10} {'span':>9} {'ratio':>6} {'dropped':>8} {'span off':>9} {'empty loop':>11}"
+        f"{'clock':10} {'two reads':>10} {'span':>9} {'ratio':>6} {'dropped':>8} "
+        f"{'span off':>9} {'empty loop':>11}"
     )
     for clock in (None, "monotonic"):
         with SpanJob(PROFD_CLOCK=clock) as host:

@@ -1,4 +1,4 @@
-"""From running `profctl start` to the job's first event, beside starting profctl to do nothing. Goal: 20 ms."""
+"""From running `profctl start` to the job's first event, beside `profctl --version`. Goal: 20 ms."""
 
 import statistics
 import time

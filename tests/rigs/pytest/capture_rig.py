@@ -91,7 +91,7 @@ class Puppet:
 
 
 class Host(Rig):
-    """Works in a folder that every user may enter. `variables` are for all that it starts; None unsets one."""
+    """Works in a folder that every user may enter. `variables` go to all it starts; None unsets one."""
 
     def __init__(self, **variables):
         super().__init__("/")
