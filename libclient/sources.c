@@ -59,7 +59,7 @@ static bool write_edge(struct shm_region *region, struct shm_edge edge)
 	uint64_t unread = written - atomic_load_explicit(&region->edges_read, memory_order_acquire);
 	if (unread >= SHM_EDGES - (edge.type == SHM_EDGE_CLOSE ? 0 : SHM_SLOTS + 1))
 		return false;
-	edge.generation_ticks = generation_ticks;
+	edge.generation_ticks = published ? generation_ticks : edge.ticks;
 	edge.cpu = client_cpu_sample();
 	region->edges[written % SHM_EDGES] = edge;
 	/* [edge] Release. */
@@ -152,9 +152,11 @@ static bool apply(struct shm_region *region, const struct shm_step *step, uint64
 		state.eager = false;
 	/* Until it is answered, a forked child goes on recording what its parent did. */
 	recording = (state.eager ? recording | wanted : wanted) & ~(ACTIVE_EAGER | ACTIVE_FORKED);
-	publish(state.eager ? ACTIVE_EAGER : 0, ticks);
+	/* Edges first: the daemon throws away a record that it meets before the edge that opens its window.
+	 */
 	for (size_t i = 0; i < SHM_SLOTS; i++)
 		move_window(region, i, &demands[i], step, ticks);
+	publish(state.eager ? ACTIVE_EAGER : 0, ticks);
 	collectors_toggle(recording);
 	bool changed = armed != state.armed;
 	state.armed = armed;
