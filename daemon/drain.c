@@ -12,6 +12,8 @@ enum {
 
 /* Beyond this the rings are left to fill, and the clients count what they drop. */
 #define MAX_BACKLOG_BYTES (32u << 20)
+/* And beyond this even a window that is closing has to wait. */
+#define MAX_CLOSING_BACKLOG_BYTES (128u << 20)
 
 /* Device records come late, so a tap that has closed can still lose them. */
 static bool feels_loss(const struct tap *tap, int cause, bool from_device)
@@ -58,11 +60,12 @@ static void look_at_ring(struct client *client, struct client_ring *ring)
 }
 
 /* Fixes how far this pass reads. Whatever is read after this is at least as new as those records. */
-static void look(struct client *client)
+static void look(struct client *client, size_t backlog)
 {
 	struct shm_region *region = client->region;
-	/* [obeyed] Acquire. */
-	client->obeyed = atomic_load_explicit(&region->status.obeyed, memory_order_acquire);
+	/* [obeyed] Acquire. A flush counts only if this pass will take what it handed over. */
+	if (backlog < MAX_CLOSING_BACKLOG_BYTES)
+		client->obeyed = atomic_load_explicit(&region->status.obeyed, memory_order_acquire);
 	uint32_t used = region->status.rings_used;
 	while (client->rings.count < MIN(used, client->hello.ring_count)) {
 		struct ring_cursor cursor =
@@ -96,7 +99,7 @@ static void mark_edges_read(struct client *client, uint64_t count)
 
 void drain_prepare(struct client *client)
 {
-	look(client);
+	look(client, 0);
 	if (client->hello.connection == 1)
 		return;
 	ARRAY_EACH (ring, &client->rings) {
@@ -210,12 +213,12 @@ static bool drain_batch(struct client *client, uint32_t index)
 	return true;
 }
 
-static bool must_drain(const struct client *client)
+static bool must_drain(const struct client *client, size_t backlog)
 {
 	ARRAY_EACH (tap, &client->taps)
-		if (tap_is_closed(*tap))
+		if (tap_is_closed(*tap) && backlog < MAX_CLOSING_BACKLOG_BYTES)
 			return true;
-	return client->state == CLIENT_LEAVING || store_backlog(client->daemon->store) < MAX_BACKLOG_BYTES;
+	return client->state == CLIENT_LEAVING || backlog < MAX_BACKLOG_BYTES;
 }
 
 static void drain(struct client *client)
@@ -258,9 +261,10 @@ static double fullest_ring(const struct client *client)
 double drain_clients(struct daemon *daemon)
 {
 	double fullest = 0;
+	size_t backlog = store_backlog(daemon->store);
 	ARRAY_EACH (client, &daemon->clients)
 		if (client_is_live(*client))
-			look(*client);
+			look(*client, backlog);
 	ARRAY_EACH (client, &daemon->clients)
 		if (client_is_live(*client) && client_read_metadata(*client))
 			captures_offer(*client, false);
@@ -271,7 +275,7 @@ double drain_clients(struct daemon *daemon)
 		if (!client_is_live(*client))
 			continue;
 		fullest = MAX(fullest, fullest_ring(*client));
-		if (must_drain(*client))
+		if (must_drain(*client, backlog))
 			drain(*client);
 	}
 	for (size_t i = daemon->clients.count; i-- > 0;)
