@@ -238,7 +238,9 @@ static bool job_is_over(const struct capture *capture, const struct job *job)
 			continue;
 		if (!is_past_schedule(*member) && client_is_live((*member)->client))
 			return false;
-		any_finished |= is_past_schedule(*member);
+		/* A recorded command may go on to start other trainers. */
+		any_finished |= is_past_schedule(*member) ||
+		                (has_stepped(*member) && !*capture->spec.selector.record);
 	}
 	return any_finished;
 }

@@ -130,3 +130,12 @@ def test_a_rule_has_what_a_job_did_before_the_daemon_answered(host):
     host.daemon.send_signal(signal.SIGCONT)
     wait_until(lambda: len(host.attached()) == 2)
     assert host.stop("1").outline() == ["span"] * 10
+
+
+def test_a_schedule_ends_with_its_job(host):
+    job = host.serve().puppet()
+    capture = host.start("--step-range", "1:100")
+    job.do("step 1", "spans 3", "step 1")
+    job.exit()
+    wait_until(lambda: host.capture(capture)["state"] == "done")
+    assert len(host.stop().named("span")) == 3
