@@ -1,7 +1,9 @@
 #include "connection.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -31,6 +33,7 @@ static struct connection {
 	struct shm_control obeyed;
 	_Atomic int ending; /* enum connection_end */
 	_Atomic bool news;
+	_Atomic bool starter_exited;  /* the thread that started ours, which is usually main */
 	_Atomic bool running, arming; /* `changed` announces that one became false */
 } connection;
 
@@ -181,9 +184,46 @@ static void sleep_until_needed(void)
 		{.fd = descriptor_get(&connection.wake[0]), .events = POLLIN},
 	};
 	bool deaf = fds[0].fd < 0 || fds[1].fd < 0;
-	poll(fds, 2, deaf ? RETRY_MS : collectors_prepared() ? CPU_SAMPLE_MS : -1);
+	poll(fds, 2,
+	     deaf || connection.starter_exited ? RETRY_MS
+	     : collectors_prepared()           ? CPU_SAMPLE_MS
+	                                       : -1);
 	if (fds[1].revents && !silence_bell(&connection.wake[0]))
 		descriptor_close(&connection.wake[0]);
+}
+
+/* After main calls pthread_exit(), a process ends with its last thread, which ours must not put off. */
+static bool is_last_thread(void)
+{
+	enum {
+		FIELDS_FROM_STATE_TO_THREADS = 17
+	};
+	char stat[1024] = {0};
+	int fd = connection.starter_exited ? open("/proc/self/stat", O_RDONLY | O_CLOEXEC) : -1;
+	if (fd < 0)
+		return false;
+	const char *field = read(fd, stat, sizeof stat - 1) > 0 ? strrchr(stat, ')') : NULL;
+	close(fd);
+	if (!field || strncmp(field, ") Z", 3) != 0)
+		return false;
+	for (int i = 0; field && i <= FIELDS_FROM_STATE_TO_THREADS; i++)
+		field = strchr(field + 1, ' ');
+	return field && strtol(field, NULL, 10) <= 2; /* main still counts */
+}
+
+static void starter_exits(__attribute__((unused)) void *unused)
+{
+	connection.starter_exited = true;
+	connection_wake();
+}
+
+static void watch_starter(void)
+{
+	static pthread_key_t key;
+	static bool has_key;
+	has_key = has_key || pthread_key_create(&key, starter_exits) == 0;
+	if (has_key)
+		pthread_setspecific(key, &connection);
 }
 
 static void *run(__attribute__((unused)) void *unused)
@@ -191,7 +231,7 @@ static void *run(__attribute__((unused)) void *unused)
 	pthread_setname_np(pthread_self(), "profd");
 	if (!connection.daemon.inode)
 		disconnect();
-	for (sleep_until_needed(); !connection.ending; sleep_until_needed()) {
+	for (sleep_until_needed(); !connection.ending && !is_last_thread(); sleep_until_needed()) {
 		if (!connection.daemon.inode)
 			try_connect(false);
 		else if (silence_bell(&connection.daemon))
@@ -247,6 +287,7 @@ int connection_start(const char *dir)
 	connection.arming = try_connect(true);
 	if (!connection.arming)
 		sources_abandon();
+	watch_starter();
 	int result = start_thread();
 	if (result < 0) {
 		descriptor_close(&connection.daemon);

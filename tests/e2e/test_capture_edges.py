@@ -139,3 +139,12 @@ def test_a_schedule_ends_with_its_job(host):
     job.exit()
     wait_until(lambda: host.capture(capture)["state"] == "done")
     assert len(host.stop().named("span")) == 3
+
+
+def test_a_job_whose_main_calls_pthread_exit_ends_with_its_last_thread(host):
+    job = host.serve().puppet()
+    host.start("--sources", "spans")
+    job.do("nest 200")
+    job.send("pthread-exit")
+    assert job.process.wait(60) == 0
+    assert len(host.stop().named("outer")) == 4 * 200

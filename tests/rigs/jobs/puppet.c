@@ -168,6 +168,8 @@ static bool change_process(const char *command, const char *operand)
 		return execv("/proc/self/exe", arguments) == 0;
 	else if (IS("exit"))
 		exit((int)number(operand));
+	else if (IS("pthread-exit"))
+		pthread_exit(NULL);
 	else if (IS("shutdown"))
 		profd_shutdown();
 	else if (IS("init"))
