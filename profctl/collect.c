@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "capture_spec.h"
+#include "capture_options.h"
 #include "files.h"
 #include "link.h"
 #include "log.h"
@@ -201,4 +201,21 @@ int collect_capture(struct collection *collection, int socket, int64_t id, int i
 	} while (!is_done(capture));
 	AUTO_REPLY struct reply reply = EMPTY_REPLY;
 	return link_ask(socket, "collected", id, NULL, &reply, err);
+}
+
+int collect_for_verb(const struct invocation *call, collect_after_reply *fetch)
+{
+	AUTO_COLLECTION struct collection collection = {0};
+	int64_t id;
+	int status = capture_id_operand(call, &id);
+	if (status || (status = collection_init(&collection, call)))
+		return status;
+	struct error err;
+	AUTO_REPLY struct reply reply = EMPTY_REPLY;
+	AUTO_CLOSE int socket = link_open(&err);
+	if (socket < 0 || collection_prepare(&collection, &err) < 0 ||
+	    link_ask(socket, call->verb->name, id, NULL, &reply, &err) < 0 ||
+	    fetch(&collection, socket, &reply.value.root, &err) < 0)
+		return cli_fail(&err);
+	return collection_report(&collection);
 }

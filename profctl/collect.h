@@ -42,3 +42,9 @@ int collect_capture(struct collection *collection, int socket, int64_t id, int i
 
 /* collect_report.c. Says what was collected, and returns the exit status: failure if a capture was empty. */
 int collection_report(struct collection *collection);
+
+/* All of a verb that takes a capture's id, sends the request of its own name, and collects what `fetch` gets
+ * from the reply. Returns the exit status. */
+typedef int collect_after_reply(struct collection *collection, int socket, const msgpack_object *reply,
+                                struct error *err);
+int collect_for_verb(const struct invocation *call, collect_after_reply *fetch);
