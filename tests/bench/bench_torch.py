@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import functools
+import os
 import resource
 import subprocess
 import time
@@ -111,19 +112,37 @@ def resident_mb():
     return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize() / 1e6
 
 
+def longest_gaps(go_on):
+    """Runs operators. Returns the longest time between two: in all, and less the time spent queuing."""
+    with open("/proc/thread-self/schedstat", "rb") as stats:
+
+        def queued_ns():
+            return int(os.pread(stats.fileno(), 100, 0).split()[1])
+
+        def now():
+            while True:  # until both readings are from the same turn on a core
+                queued, time_ns = queued_ns(), time.perf_counter_ns()
+                if queued == queued_ns():
+                    return time_ns, time_ns - queued
+
+        longest, last = (0, 0), now()
+        while go_on():
+            operators.operators_run(1)
+            previous, last = last, now()
+            longest = [max(most, end - begin) for most, begin, end in zip(longest, previous, last)]
+    return longest
+
+
 def after_a_million():
     print("After a million operators")
     before = resident_mb()
     subprocess.run([PROFCTL, "start"], capture_output=True, check=True)
     operators.operators_run(MILLION)
-    # The job works on through the stop. Its longest gap includes any time that it was not scheduled.
     command = [PROFCTL, "stop", "-o", "million", "--format", "none"]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as stop:
-        gap, last = 0, time.perf_counter()
-        while stop.poll() is None:
-            operators.operators_run(1)
-            gap, last = max(gap, time.perf_counter() - last), time.perf_counter()
-    print(f"  profd: paused {gap * 1e3:.2f} ms (goal: 1), grew {resident_mb() - before:.0f} MB (goal: 32)")
+        gap, pause = longest_gaps(lambda: stop.poll() is None)
+    print(f"  profd: paused {pause / 1e6:.2f} ms (goal: 1), grew {resident_mb() - before:.0f} MB (goal: 32)")
+    print(f"    with the time that it waited for a core, which profctl also wants: {gap / 1e6:.2f} ms")
 
 
 def after_a_million_in_torch():
