@@ -3,6 +3,7 @@ project(profd VERSION 0.1.0 LANGUAGES C)
 
 option(PROFD_WERROR "Treat warnings as errors" OFF)
 option(PROFD_TESTS "Build the tests, benchmarks and examples" OFF)
+option(PROFD_CLIENT_ONLY "Build only libprofd, which needs nothing but a C library" OFF)
 set(PROFD_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize=")
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -27,14 +28,33 @@ if(PROFD_SANITIZE)
 endif()
 
 find_package(Threads REQUIRED)
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(URING REQUIRED IMPORTED_TARGET liburing)
-pkg_search_module(MSGPACK REQUIRED IMPORTED_TARGET msgpack-c msgpack)
-# Debian's msgpack-c 6 gives its folder as the relative path "include", which CMake refuses.
-list(FILTER MSGPACK_INCLUDE_DIRS INCLUDE REGEX "^/")
-set_target_properties(PkgConfig::MSGPACK PROPERTIES INTERFACE_INCLUDE_DIRECTORIES "${MSGPACK_INCLUDE_DIRS}")
-pkg_check_modules(ZSTD REQUIRED IMPORTED_TARGET libzstd)
-pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
+find_package(PkgConfig)
+
+# Makes the target PkgConfig::NAME from the first of the pkg-config modules that exists. If none does,
+# configuring goes on, so that one message at its end can name every missing package.
+function(profd_require name debian_package)
+  if(PKG_CONFIG_FOUND)
+    pkg_search_module(${name} IMPORTED_TARGET GLOBAL ${ARGN})
+  endif()
+  if(NOT TARGET PkgConfig::${name})
+    add_library(PkgConfig::${name} INTERFACE IMPORTED GLOBAL)
+    set_property(GLOBAL APPEND PROPERTY PROFD_MISSING ${debian_package})
+  endif()
+endfunction()
+
+function(profd_report_missing)
+  get_property(missing GLOBAL PROPERTY PROFD_MISSING)
+  if(missing)
+    if(NOT PKG_CONFIG_FOUND)
+      list(PREPEND missing pkg-config)
+    endif()
+    list(REMOVE_DUPLICATES missing)
+    list(JOIN missing " " missing)
+    message(FATAL_ERROR "Building profd needs development packages that this machine lacks. On Debian or Ubuntu:\n"
+      "  sudo apt-get install ${missing}\n"
+      "Elsewhere, install their equivalents. A wheel from `make wheel` on another machine needs none of them.")
+  endif()
+endfunction()
 
 # Makes a library of the C files in the current folder. Only that folder's headers become visible
 # to its users, so including a header of a folder that was not linked fails to build.
@@ -48,6 +68,18 @@ endfunction()
 
 add_subdirectory(shm)
 add_subdirectory(libclient)
+if(PROFD_CLIENT_ONLY)
+  return()
+endif()
+
+profd_require(URING liburing-dev liburing)
+profd_require(MSGPACK libmsgpack-dev msgpack-c msgpack)
+# Debian's msgpack-c 6 gives its folder as the relative path "include", which CMake refuses.
+list(FILTER MSGPACK_INCLUDE_DIRS INCLUDE REGEX "^/")
+set_target_properties(PkgConfig::MSGPACK PROPERTIES INTERFACE_INCLUDE_DIRECTORIES "${MSGPACK_INCLUDE_DIRS}")
+profd_require(ZSTD libzstd-dev libzstd)
+profd_require(XXHASH libxxhash-dev libxxhash)
+
 add_subdirectory(common)
 add_subdirectory(trace)
 add_subdirectory(exporters)
@@ -59,3 +91,4 @@ if(PROFD_TESTS)
   enable_testing()
   add_subdirectory(tests)
 endif()
+profd_report_missing()

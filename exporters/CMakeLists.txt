@@ -1,6 +1,6 @@
 # ISA-L compresses several times as fast as zlib, but not every system has it.
 pkg_check_modules(ISAL IMPORTED_TARGET libisal)
-pkg_check_modules(ZLIB REQUIRED IMPORTED_TARGET zlib)
+profd_require(ZLIB zlib1g-dev zlib)
 
 profd_folder_library(exporters trace analysis)
 file(GLOB formats CONFIGURE_DEPENDS formats/*.c)

@@ -1,4 +1,4 @@
-pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+profd_require(CMOCKA libcmocka-dev cmocka)
 
 # FOLDER/test_NAME.c is one cmocka program, linked with the library FOLDER and with the other C files
 # beside it.

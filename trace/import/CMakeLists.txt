@@ -2,7 +2,7 @@
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 target_sources(trace PRIVATE ${sources})
 
-pkg_search_module(INFLATER REQUIRED IMPORTED_TARGET GLOBAL libisal zlib)
+profd_require(INFLATER zlib1g-dev libisal zlib)
 target_link_libraries(trace PRIVATE PkgConfig::INFLATER)
 if(INFLATER_MODULE_NAME STREQUAL "libisal")
   target_compile_definitions(trace PRIVATE PROFD_HAVE_ISAL)
