@@ -1,0 +1,1 @@
+"""The APIs of other profilers, on profd. Each module takes the place of one import."""
