@@ -27,6 +27,8 @@ compile = cmake --build $(1) -j $(JOBS) $(if $(2),-t $(2))
 # Older sanitizer runtimes cannot start where the kernel randomizes addresses widely.
 FIXED_ADDRESSES = $(shell setarch -R true 2>/dev/null && echo setarch -R)
 ctest = $(FIXED_ADDRESSES) ctest --test-dir $(1) -j $(JOBS) --output-on-failure --no-tests=error
+# A file's tests share their jobs and servers, so they go to one worker.
+pytest = $(IN_VENV) python -m pytest -n $(JOBS) --maxprocesses 8 --dist loadfile $(1) $(PYTEST_ARGS)
 
 .NOTPARALLEL:
 .PHONY: all demo test test-unit test-e2e test-interop test-build sanitized lint format bench fuzz gpu-bundle clean
@@ -59,11 +61,11 @@ test-unit: sanitized
 	$(call ctest,build/tsan) -L unit
 
 test-e2e: sanitized
-	$(IN_VENV) python -m pytest $(PYTEST_ARGS)
+	$(call pytest)
 
 test-interop: test-build
 	$(call setup,interop interop-venvs)
-	$(if $(wildcard tests/interop/test_*.py),$(IN_VENV) python -m pytest tests/interop $(PYTEST_ARGS))
+	$(call pytest,tests/interop)
 
 lint:
 	$(call setup,build test lint venv)

@@ -74,6 +74,7 @@ def test_names_cannot_drive_the_terminal(tmp_path):
     assert json.loads(diagnose(tmp_path, "--json", "--steps", "2-3"))["steps"] == 2
 
 
+@pytest.mark.alone
 def test_a_straggler_in_pytorchs_own_traces(tmp_path):
     subprocess.run([*JOB, "backward:0", "--torch-profiler", tmp_path], check=True)
     assert cause(findings_of(tmp_path)[0]) == ("straggler", [0], "backward")
@@ -84,21 +85,25 @@ def recorded(profd, *faults, options=(), status=0):
     return profd.collect("record", "-f", "none", *options, "--", *JOB, *faults, status=status)[0]["findings"]
 
 
+@pytest.mark.alone
 def test_a_healthy_job_with_a_checkpoint_has_no_findings(profd):
     assert recorded(profd, "checkpoint:0", "--steps=30", options=["--memory"]) == []
 
 
+@pytest.mark.alone
 def test_a_healthy_job_in_c_has_no_findings(profd, tmp_path):
     done = profd.ctl("record", "-o", tmp_path, "--", BUILD / "examples/trainer", 300)
     assert "No findings in 29" in done.stderr
 
 
+@pytest.mark.alone
 def test_a_slow_loader_comes_first(profd, tmp_path):
     done = profd.ctl("record", "-f", "none", "-o", tmp_path, "--", *JOB, "loader")
     assert "1. Input-bound: data loading holds up every rank" in done.stderr
     assert "Try: Give the DataLoader num_workers=" in done.stderr
 
 
+@pytest.mark.alone
 def test_a_rank_with_slow_workers_is_no_straggler_and_a_leak_is_seen(profd):
     first, *rest = recorded(profd, "loader:0", "leak:1", "--workers=1", options=["--memory"])
     assert cause(first) == ("input_bound", [0], "loading")
@@ -107,16 +112,19 @@ def test_a_rank_with_slow_workers_is_no_straggler_and_a_leak_is_seen(profd):
     assert rest[0]["numbers"]["bytes_per_step"] == pytest.approx(1 << 20, rel=0.02)
 
 
+@pytest.mark.alone
 def test_a_straggler_comes_first(profd):
     assert [cause(finding) for finding in recorded(profd, "forward:1")] == [("straggler", [1], "forward")]
 
 
+@pytest.mark.alone
 def test_a_collection_pause_comes_first(profd):
     (finding,) = recorded(profd, "gc:1")
     assert cause(finding) == ("gc_pause", [1], None)
     assert finding["numbers"]["full_collections"] >= 4
 
 
+@pytest.mark.alone
 def test_a_killed_rank_comes_before_its_slow_step(profd):
     crash, outlier = recorded(profd, "hiccup:0", "kill:1", status=1)
     assert (cause(crash), crash["numbers"]["last_step"]) == (("crash", [1], None), 11)
