@@ -2,45 +2,17 @@
 
 #include <ctype.h>
 #include <errno.h>
-#include <ini.h>
-#include <stdio.h>
 
+#include "config_file.h"
 #include "export.h"
-#include "text.h"
 #include "units.h"
 
 struct parser {
 	struct config *config;
-	FILE *file;
-	int line, failed_line;
+	int line;
 	bool new_section;
 	struct error *err;
 };
-
-/* inih takes an indented line for the rest of the value above, and splits a long one; systemd does neither.
- */
-static char *read_line(char *line, int size, void *context)
-{
-	struct parser *parser = context;
-	if (parser->failed_line || !fgets(line, size, parser->file))
-		return NULL;
-	parser->line++;
-	size_t indent = strspn(line, " \t");
-	bool whole = strchr(line, '\n') || feof(parser->file);
-	memmove(line, line + indent, strlen(line) - indent + 1);
-	parser->new_section |= *line == '[';
-	if (whole)
-		return line;
-	if (*line == '#' || *line == ';') {
-		for (int next = 0; next != EOF && next != '\n';)
-			next = fgetc(parser->file);
-		return line;
-	}
-	parser->failed_line = parser->line;
-	error_set(parser->err, EINVAL, "the line is too long or is not UTF-8 text; the most is %d bytes",
-	          size - 2);
-	return NULL;
-}
 
 /* HistorySize, history_size and history-size are one key. */
 static char *canonical_key(const char *key)
@@ -109,21 +81,11 @@ static int set(struct parser *parser, const char *section, const char *key, cons
 	return error_set(parser->err, EINVAL, "there is no such setting");
 }
 
-static int take_entry(void *context, const char *section, const char *key, const char *value)
+static int take_entry(void *config, const struct config_entry *entry, struct error *err)
 {
-	struct parser *parser = context;
-	AUTO_FREE char *canonical = canonical_key(key);
-	size_t length = strlen(value);
-	bool quoted = length >= 2 && *value == '"' && value[length - 1] == '"';
-	AUTO_FREE char *bare = xmemdup(value + quoted, length - (quoted ? 2 : 0));
-	AUTO_FREE char *title = xstrdup(section);
-	int result = set(parser, text_trim(title), canonical, bare);
-	parser->new_section = false;
-	if (result < 0) {
-		parser->failed_line = parser->line;
-		error_wrap(parser->err, result, "%s", key);
-	}
-	return result == 0;
+	AUTO_FREE char *key = canonical_key(entry->key);
+	return set(&(struct parser){config, entry->line, entry->new_section, err}, entry->section, key,
+	           entry->value);
 }
 
 int config_load(struct config *config, const char *path, struct error *err)
@@ -131,18 +93,9 @@ int config_load(struct config *config, const char *path, struct error *err)
 	*config = (struct config){.metrics_interval_ns = 15 * NS_PER_S};
 	if (!path)
 		return 0;
-	struct parser parser = {.config = config, .file = fopen(path, "re"), .err = err};
-	if (!parser.file)
-		return error_errno(err, errno, "cannot open the config file %s", path);
-	int bad_line = ini_parse_stream(read_line, &parser, take_entry, &parser);
-	int read_failure = ferror(parser.file) ? errno : 0;
-	fclose(parser.file);
-	if (read_failure)
-		return error_errno(err, read_failure, "cannot read the config file %s", path);
-	if (bad_line && bad_line != parser.failed_line)
-		return error_set(err, EINVAL, "%s:%d: expected [Section] or Key=value", path, bad_line);
-	if (parser.failed_line)
-		return error_wrap(err, -EINVAL, "%s:%d", path, parser.failed_line);
+	int result = config_file_read(path, take_entry, config, err);
+	if (result < 0)
+		return result;
 	ARRAY_EACH (rule, &config->rules)
 		if (capture_spec_finish(&rule->spec, err) < 0)
 			return error_wrap(err, -EINVAL, "%s:%d: rule '%s'", path, rule->line,

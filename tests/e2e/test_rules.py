@@ -70,7 +70,9 @@ def test_a_rule_keeps_history_and_saves_a_death(rig):
         ("[Rule a]\nSteps=1\n[Rule a]\nSteps=2\n", ":4: Steps: the rule 'a' is already at line 2"),
         ("[Rules]\nSteps=1\n", ":2: Steps: it is in [Rules]"),
         ("[Rule a]\nSteps\n", ":2: expected [Section] or Key=value"),
-        ("[Rule a]\nJob=" + "x" * 300 + "\n", ":2: the line is too long"),
+        ("[Rule a]\nJob=" + "x" * 5000 + "\n", ":2: Job: give 1 to "),
+        ("[Rule a]\rSteps=1 # one\r\nJob='a # b' ; two\rSteps", ":4: expected [Section]"),
+        ("[\0R\0", " is UTF-16 or is not text"),
         ("[Daemon]\nMetricsInterval=-1\n", ":2: MetricsInterval: '-1' is not a duration"),
     ],
 )
