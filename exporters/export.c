@@ -9,7 +9,9 @@
 
 #include "export_job.h"
 #include "files.h"
+#include "transfer.h"
 #include "units.h"
+#include "url.h"
 
 extern const struct export_format export_format_chrome, export_format_perfetto, export_format_tensorboard,
 	export_format_hta, export_format_folded, export_format_csv, export_format_profd;
@@ -92,6 +94,9 @@ static int write_file(struct export_job job, int (*write)(struct export_job *job
 	job.output = &output;
 	int result = export_output_open(&output, job.path, job.err);
 	result = result ?: write(&job, context) ?: export_output_commit(&output, job.err);
+	if (result == 0 && is_url(job.path))
+		result = transfer_put(output.fd, job.path, job.options->progress, job.options->context,
+		                      job.err);
 	export_output_done(&output);
 	return result;
 }
@@ -99,7 +104,7 @@ static int write_file(struct export_job job, int (*write)(struct export_job *job
 int export_file(const struct export_job *job, const char *name, struct export_part *parts, size_t part_count,
                 int (*write)(struct export_job *job, void *context), void *context)
 {
-	AUTO_FREE char *path = xasprintf("%s/%s", job->path, name);
+	AUTO_FREE char *path = url_join(job->path, name);
 	struct export_job file = *job;
 	file.path = path;
 	file.parts = parts;
@@ -114,6 +119,8 @@ static int write_format(struct export_job *job, void *format)
 
 static int write_folder(struct export_job *job, const struct export_format *format)
 {
+	if (is_url(job->path))
+		return format->write(job);
 	struct stat status;
 	bool exists = stat(job->path, &status) == 0;
 	if (!*job->path || strcmp(job->path, "-") == 0 || (exists && !S_ISDIR(status.st_mode)))

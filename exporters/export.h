@@ -48,7 +48,7 @@ struct export_options {
 
 /* Writes the trace to `path`: standard output for "-", and gzip if it ends in ".gz". A file gets its name
  * only once it is whole, so a failure leaves what was there. An input is never replaced. For a format of
- * several files `path` is a folder, which is made if need be. */
+ * several files `path` is a folder, which is made if need be. It may be a URL, as in url.h. */
 int export_trace(struct trace *trace, const char *path, const struct export_options *options,
                  struct error *err);
 

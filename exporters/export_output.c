@@ -8,6 +8,7 @@
 
 #include "files.h"
 #include "gzip.h"
+#include "url.h"
 
 enum {
 	MAX_TRIES = 1000
@@ -15,6 +16,10 @@ enum {
 
 int export_output_failed(const struct export_output *output, int code, struct error *err)
 {
+	if (is_url(output->label))
+		return error_hint(
+			err, error_errno(err, code, "cannot write the scratch file for %s", output->label),
+			"set TMPDIR to a folder with room for it");
 	const char *remedy = code == ENOSPC || code == EDQUOT ? "free some space, or choose another place"
 	                     : code == ENOENT                 ? "create its folder first"
 	                     : code == EISDIR                 ? "give the name of a file"
@@ -64,17 +69,27 @@ bool export_is_gzip(const char *path)
 	return dot && strcmp(dot, ".gz") == 0;
 }
 
-int export_output_open(struct export_output *output, const char *path, struct error *err)
+int export_output_open_plain(struct export_output *output, const char *path, struct error *err)
 {
 	*output = (struct export_output){.label = "standard output", .fd = STDOUT_FILENO};
 	if (strcmp(path, "-") == 0)
 		return 0;
 	output->label = path;
 	output->owns_fd = true;
-	if (export_is_gzip(path))
-		output->gzip = gzip_new();
+	if (is_url(path)) {
+		output->fd = scratch_file_open(err);
+		return MIN(output->fd, 0);
+	}
 	output->fd = *path ? open_path(output, path) : -EINVAL;
 	return output->fd < 0 ? export_output_failed(output, -output->fd, err) : 0;
+}
+
+int export_output_open(struct export_output *output, const char *path, struct error *err)
+{
+	int result = export_output_open_plain(output, path, err);
+	if (export_is_gzip(path))
+		output->gzip = gzip_new();
+	return result;
 }
 
 static void write_buffer(struct export_output *output, struct buffer *in, bool last)

@@ -30,8 +30,11 @@ struct export_output {
 bool export_is_gzip(const char *path);
 
 /* `path` is as for export_trace(), and must outlive the output. Call export_output_done() whatever the
- * result. */
+ * result. For a URL it opens a scratch file, which the caller uploads after the commit. */
 int export_output_open(struct export_output *output, const char *path, struct error *err);
+
+/* The same, with no compression whatever the name. */
+int export_output_open_plain(struct export_output *output, const char *path, struct error *err);
 
 int export_output_flush(struct export_output *output, struct error *err);
 

@@ -1,6 +1,6 @@
 # What `make test` builds with each sanitizer.
 add_custom_target(sanitized)
-add_dependencies(sanitized profd profctl)
+add_dependencies(sanitized profd profctl profd-transfer)
 
 add_subdirectory(unit)
 add_subdirectory(fuzz)

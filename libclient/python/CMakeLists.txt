@@ -47,7 +47,8 @@ if(SKBUILD)
   install(DIRECTORY ${root}/boot ${root}/python DESTINATION ${SKBUILD_DATA_DIR}/lib/profd ${wheel})
   install(DIRECTORY ${package} DESTINATION . ${wheel})
   install(FILES boot/profd.pth DESTINATION . COMPONENT python)
-  install(PROGRAMS $<TARGET_FILE:profd> $<TARGET_FILE:profctl> DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT python)
+  install(PROGRAMS $<TARGET_FILE:profd> $<TARGET_FILE:profctl> $<TARGET_FILE:profd-transfer>
+    DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT python)
   # A wheel holds no symbolic links, so the library goes in under the name that programs ask for.
   foreach(folder profd ${SKBUILD_DATA_DIR}/lib)
     install(PROGRAMS $<TARGET_FILE:client> DESTINATION ${folder} RENAME $<TARGET_SONAME_FILE_NAME:client>

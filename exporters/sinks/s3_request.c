@@ -1,0 +1,247 @@
+#include "s3_request.h"
+
+#include <curl/curl.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "files.h"
+#include "s3_reply.h"
+#include "s3_sign.h"
+#include "text.h"
+
+enum {
+	CONNECT_S = 15,
+	SILENCE_S = 60,
+	TIDYING_S = 3,
+	FIRST_PAUSE_MS = 200,
+	MAX_PAUSE_DOUBLINGS = 6,
+	MAX_REPLY_BYTES = 8 << 20,
+	TRANSFER_BYTES = 512 << 10,
+};
+
+/* One handle, so that requests share a connection. */
+static CURL *curl;
+static struct s3_settings settings;
+
+struct exchange {
+	struct s3_request *request;
+	struct s3_digests digests;
+	uint64_t sent;
+	uint64_t delivered; /* to the output, over all attempts */
+	bool resumes;
+	int local_failure; /* of reading the body or writing the output */
+};
+
+static long reply_status(void)
+{
+	long status = 0;
+	curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
+	return status;
+}
+
+static size_t give_body(char *into, size_t size, size_t count, void *context)
+{
+	struct exchange *exchange = context;
+	const struct s3_request *request = exchange->request;
+	size_t bytes = MIN(size * count, request->bytes - exchange->sent);
+	uint64_t offset = request->offset + exchange->sent;
+	if (request->text)
+		memcpy(into, request->text + offset, bytes);
+	else if (bytes && (exchange->local_failure = fd_read_at(request->fd, into, bytes, offset)) == 0)
+		lseek(request->fd, (off_t)(offset + bytes), SEEK_SET);
+	exchange->sent += bytes;
+	return exchange->local_failure ? CURL_READFUNC_ABORT : bytes;
+}
+
+/* For when the server has closed a connection that libcurl meant to use again. */
+static int rewind_body(void *context, curl_off_t offset, __attribute__((unused)) int origin)
+{
+	((struct exchange *)context)->sent = offset;
+	return CURL_SEEKFUNC_OK;
+}
+
+static size_t take_body(char *data, size_t size, size_t count, void *context)
+{
+	struct exchange *exchange = context;
+	struct s3_request *request = exchange->request;
+	size_t bytes = size * count;
+	if (!request->output || reply_status() / 100 != 2) {
+		buffer_add(&request->reply, data, bytes);
+		return request->reply.size <= MAX_REPLY_BYTES ? bytes : 0;
+	}
+	if (exchange->resumes && reply_status() != 206) /* it is starting over, which a pipe cannot */
+		return 0;
+	exchange->delivered += bytes;
+	return (exchange->local_failure = fd_write_all(*request->output, data, bytes)) ? 0 : bytes;
+}
+
+static size_t take_header(char *data, size_t size, size_t count, void *context)
+{
+	struct s3_request *request = context;
+	AUTO_FREE char *line = xmemdup(data, size * count);
+	if (strncasecmp(line, "etag:", 5) == 0 && reply_status() / 100 == 2)
+		snprintf(request->etag, sizeof request->etag, "%s", text_trim(line + 5));
+	return size * count;
+}
+
+static int should_stop(void *context, __attribute__((unused)) curl_off_t to_receive,
+                       __attribute__((unused)) curl_off_t received,
+                       __attribute__((unused)) curl_off_t to_send, __attribute__((unused)) curl_off_t sent)
+{
+	return sink_stopping && !((struct s3_request *)context)->tidies_up;
+}
+
+/* A libcurl that came in a wheel knows only where its builder kept certificates. */
+static const char *system_ca_bundle(void)
+{
+	static const char *const paths[] = {"/etc/ssl/certs/ca-certificates.crt",
+	                                    "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem",
+	                                    "/etc/ssl/cert.pem"};
+	const char *found = sink_variable("SSL_CERT_FILE");
+	for (size_t i = 0; i < COUNT_OF(paths) && !found; i++)
+		found = access(paths[i], R_OK) == 0 ? paths[i] : NULL;
+	return found;
+}
+
+int s3_connect(const struct sink_options *options, struct error *err)
+{
+	int result = s3_settings_load(&settings, options, err);
+	if (result == 0 && !(curl = curl_easy_init()))
+		return error_set(err, EAGAIN, "cannot start libcurl");
+	return result;
+}
+
+/* Other servers need a wildcard in DNS for it, and no certificate covers a name with dots. */
+static bool has_virtual_host(const char *bucket)
+{
+	if (strcmp(settings.addressing, "auto") != 0)
+		return strcmp(settings.addressing, "virtual") == 0;
+	return strstr(settings.host, ".amazonaws.com") && !strpbrk(bucket, "._");
+}
+
+/* Sets the URL, and returns the headers. */
+static struct curl_slist *address(const struct exchange *exchange)
+{
+	const struct s3_request *request = exchange->request;
+	bool virtual = has_virtual_host(request->bucket);
+	AUTO_FREE char *host = virtual ? xasprintf("%s.%s", request->bucket, settings.host)
+	                               : xstrdup(settings.host);
+	AUTO_BUFFER struct buffer path = {0}, lines = {0};
+	buffer_printf(&path, "/%s%s", virtual ? "" : request->bucket, !virtual && *request->key ? "/" : "");
+	s3_add_encoded(&path, request->key, true);
+	struct s3_message message = {request->method,          host,
+	                             buffer_text(&path),       request->query ?: "",
+	                             exchange->digests.sha256, time(NULL)};
+	AUTO_FREE char *url = xasprintf("%s%s%s%s%s", settings.scheme, host, message.path,
+	                                request->query ? "?" : "", message.query);
+	curl_easy_setopt(curl, CURLOPT_URL, url);
+
+	s3_sign(&settings, &message, &lines);
+	if (request->bytes && *exchange->digests.md5)
+		buffer_printf(&lines, "content-md5:%s\n", exchange->digests.md5);
+	if (exchange->resumes)
+		buffer_printf(&lines, "range:bytes=%" PRIu64 "-\nif-match:%s\n", exchange->delivered,
+		              request->etag);
+	buffer_text(&lines);
+	struct curl_slist *headers = NULL;
+	for (char *rest = lines.data, *line; *(line = strsep(&rest, "\n"));)
+		headers = curl_slist_append(headers, line);
+	return headers;
+}
+
+/* Redirects are not followed, and certificates are verified: both are libcurl's defaults. */
+static void set_options(struct exchange *exchange)
+{
+	struct s3_request *request = exchange->request;
+	const char *ca_bundle = settings.ca_bundle ?: system_ca_bundle();
+	if (ca_bundle)
+		curl_easy_setopt(curl, CURLOPT_CAINFO, ca_bundle);
+	curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, request->method);
+	curl_easy_setopt(curl, CURLOPT_USERAGENT, "profd/" PROFD_VERSION);
+	curl_easy_setopt(curl, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
+	curl_easy_setopt(curl, CURLOPT_PATH_AS_IS, 1L);
+	curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, (long)CONNECT_S);
+	curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
+	curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, (long)SILENCE_S);
+	curl_easy_setopt(curl, CURLOPT_TIMEOUT, request->tidies_up ? (long)TIDYING_S : 0L);
+	curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, (long)TRANSFER_BYTES);
+	curl_easy_setopt(curl, CURLOPT_UPLOAD_BUFFERSIZE, (long)TRANSFER_BYTES);
+	curl_easy_setopt(curl, CURLOPT_UPLOAD, (long)(*request->method == 'P')); /* PUT and POST */
+	curl_easy_setopt(curl, CURLOPT_INFILESIZE_LARGE, (curl_off_t)request->bytes);
+	curl_easy_setopt(curl, CURLOPT_READFUNCTION, give_body);
+	curl_easy_setopt(curl, CURLOPT_READDATA, exchange);
+	curl_easy_setopt(curl, CURLOPT_SEEKFUNCTION, rewind_body);
+	curl_easy_setopt(curl, CURLOPT_SEEKDATA, exchange);
+	curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, take_body);
+	curl_easy_setopt(curl, CURLOPT_WRITEDATA, exchange);
+	curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, take_header);
+	curl_easy_setopt(curl, CURLOPT_HEADERDATA, request);
+	curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, should_stop);
+	curl_easy_setopt(curl, CURLOPT_XFERINFODATA, request);
+	curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
+}
+
+static int explain_curl(CURLcode code, const char *detail, struct error *err)
+{
+	if (code == CURLE_ABORTED_BY_CALLBACK)
+		return sink_stopped(err);
+	error_set(err, EINVAL, "%s: %s", settings.host, *detail ? detail : curl_easy_strerror(code));
+	if (code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE)
+		return error_hint(
+			err, -EINVAL,
+			"for a private authority, name its certificate in AWS_CA_BUNDLE or the rule's CABundle");
+	return code == CURLE_URL_MALFORMAT || code == CURLE_UNSUPPORTED_PROTOCOL ? -EINVAL : -EAGAIN;
+}
+
+static int attempt(struct exchange *exchange, struct error *err)
+{
+	static char detail[CURL_ERROR_SIZE];
+	struct s3_request *request = exchange->request;
+	request->reply.size = exchange->sent = 0;
+	exchange->resumes = exchange->delivered > 0;
+	curl_easy_reset(curl);
+	set_options(exchange);
+	struct curl_slist *headers = address(exchange);
+	curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
+	curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, detail);
+	CURLcode code = curl_easy_perform(curl);
+	curl_slist_free_all(headers);
+	if (exchange->local_failure)
+		return error_set(err, EIO, "%s", strerror(-exchange->local_failure));
+	/* A server may refuse, and hang up on the rest of the body. And a 200 may turn into an error. */
+	const char *reply = buffer_text(&request->reply);
+	if (reply_status() >= 300 || strstr(reply, "<Error>"))
+		return s3_explain(&settings, reply_status(), reply, err);
+	return code == CURLE_OK ? 0 : explain_curl(code, detail, err);
+}
+
+int s3_send(struct s3_request *request, struct error *err)
+{
+	struct exchange exchange = {.request = request};
+	int result = 0;
+	if (request->text)
+		exchange.digests = s3_digest_bytes(request->text, request->bytes = strlen(request->text));
+	else if ((result = s3_digest_file(request->fd, request->offset, request->bytes, &exchange.digests)) <
+	         0)
+		return error_errno(err, -result, "cannot read the file");
+	for (int failures = 0;;) {
+		if (sink_stopping && !request->tidies_up)
+			return sink_stopped(err);
+		uint64_t delivered = exchange.delivered;
+		result = attempt(&exchange, err);
+		failures = exchange.delivered > delivered
+		                   ? 0
+		                   : failures + 1; /* a download that got further goes on */
+		if (result != -EAGAIN || failures >= settings.attempts || request->tidies_up)
+			return result;
+		poll(NULL, 0, (FIRST_PAUSE_MS / 2) << MIN(failures, MAX_PAUSE_DOUBLINGS));
+	}
+}
+
+void s3_request_done(struct s3_request *request)
+{
+	buffer_done(&request->reply);
+}

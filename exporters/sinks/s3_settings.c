@@ -1,0 +1,206 @@
+#include "s3_settings.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+#include "files.h"
+#include "text.h"
+#include "units.h"
+
+enum {
+	MAX_FILE_BYTES = 1 << 20,
+	DEFAULT_ATTEMPTS = 4,
+};
+
+/* In the order in which they count. */
+enum source {
+	SYSTEMD_CREDENTIAL,
+	CREDENTIALS_FILE,
+	CONFIG_FILE,
+	SOURCES
+};
+
+struct profile {
+	const char *name;
+	struct buffer files[SOURCES];
+};
+
+static void profile_done(struct profile *profile)
+{
+	for (int i = 0; i < SOURCES; i++)
+		buffer_done(&profile->files[i]);
+}
+
+static char *aws_file(const char *variable, const char *name)
+{
+	const char *given = sink_variable(variable), *home = sink_variable("HOME");
+	if (given && home && strncmp(given, "~/", 2) == 0)
+		return xasprintf("%s%s", home, given + 1);
+	return given ? xstrdup(given) : home ? xasprintf("%s/.aws/%s", home, name) : NULL;
+}
+
+static int read_files(struct profile *profile, struct error *err)
+{
+	char *paths[SOURCES] = {sink_credential("s3-credentials"),
+	                        aws_file("AWS_SHARED_CREDENTIALS_FILE", "credentials"),
+	                        aws_file("AWS_CONFIG_FILE", "config")};
+	int failure = 0;
+	for (int i = 0; i < SOURCES; i++) {
+		int result = paths[i] ? file_read(paths[i], MAX_FILE_BYTES, &profile->files[i]) : 0;
+		/* A service's home may be closed to it. */
+		if (result < 0 && result != -ENOENT && result != -ENOTDIR && access(paths[i], F_OK) == 0)
+			failure = error_errno(err, -result, "cannot read %s", paths[i]);
+		free(paths[i]);
+	}
+	return failure;
+}
+
+/* The config file says [profile NAME], and the others [NAME]. */
+static bool opens_profile(char *line, const char *name)
+{
+	line[strcspn(line, "]")] = '\0';
+	char *title = text_trim(line + 1);
+	return strcmp(strncmp(title, "profile ", 8) == 0 ? text_trim(title + 8) : title, name) == 0;
+}
+
+/* Not with inih, whose lines are shorter than a session token. Of settings that are nested under a service's
+ * name, only those of s3 count. */
+static char *find_in_file(const struct profile *profile, enum source source, const char *key)
+{
+	const struct buffer *file = &profile->files[source];
+	AUTO_FREE char *text = xmemdup(file->data ?: "", file->size);
+	bool in_profile = false, in_other_service = false;
+	char *rest = text + (strncmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0);
+	for (char *line; (line = strsep(&rest, "\n"));) {
+		bool indented = *line == ' ' || *line == '\t';
+		char *value = text_trim(line);
+		if (*value == '[') {
+			in_profile = opens_profile(value, profile->name);
+			in_other_service = false;
+			continue;
+		}
+		const char *name = text_trim(strsep(&value, "="));
+		if (!value || !in_profile || *name == '#' || *name == ';' || (indented && in_other_service))
+			continue;
+		value = text_trim(value);
+		in_other_service = !indented && !*value && strcmp(name, "s3") != 0;
+		if (*value && strcasecmp(name, key) == 0)
+			return xstrdup(value);
+	}
+	return NULL;
+}
+
+static char *choose(const char *given, const struct profile *profile, const char *key)
+{
+	char *value = given ? xstrdup(given) : NULL;
+	for (int i = 0; i < SOURCES && !value; i++)
+		value = find_in_file(profile, i, key);
+	return value;
+}
+
+static char *copy_variable(const char *name)
+{
+	const char *value = sink_variable(name);
+	return value ? xstrdup(value) : NULL;
+}
+
+/* It goes into a header, which a line break would end. */
+static bool is_one_word(const char *text)
+{
+	for (const unsigned char *at = (const unsigned char *)text; at && *at; at++)
+		if (*at <= ' ' || *at > '~')
+			return false;
+	return true;
+}
+
+/* All three come from one place. */
+static int load_keys(struct s3_settings *settings, const struct profile *profile, bool from_variables,
+                     struct error *err)
+{
+	if (from_variables && (settings->key_id = copy_variable("AWS_ACCESS_KEY_ID"))) {
+		settings->secret = copy_variable("AWS_SECRET_ACCESS_KEY");
+		settings->token = copy_variable("AWS_SESSION_TOKEN");
+	}
+	for (int i = 0; i < SOURCES && !settings->key_id; i++)
+		if ((settings->key_id = find_in_file(profile, i, "aws_access_key_id"))) {
+			settings->secret = find_in_file(profile, i, "aws_secret_access_key");
+			settings->token = find_in_file(profile, i, "aws_session_token");
+		}
+	if (!settings->key_id)
+		return error_set(
+			err, ENOKEY,
+			"there are no S3 keys: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or put them "
+			"under [%s] in ~/.aws/credentials or the systemd credential s3-credentials; for a "
+			"role or single sign-on, use an rclone: URL",
+			profile->name);
+	if (!settings->secret)
+		return error_set(err, ENOKEY,
+		                 "there is an access key id, but no secret access key beside it");
+	if (!is_one_word(settings->key_id) || !is_one_word(settings->token))
+		return error_set(err, EINVAL,
+		                 "the access key id or the session token has a space or a line break");
+	return 0;
+}
+
+static int split_endpoint(struct s3_settings *settings, const char *endpoint, struct error *err)
+{
+	if (!endpoint)
+		return error_set(
+			err, EINVAL,
+			"no S3 server is named: set AWS_ENDPOINT_URL, endpoint_url in ~/.aws/config, or the "
+			"rule's Endpoint; that of AWS is https://s3.%s.amazonaws.com",
+			settings->region);
+	size_t scheme_bytes = strncmp(endpoint, "https://", 8) == 0  ? 8
+	                      : strncmp(endpoint, "http://", 7) == 0 ? 7
+	                                                             : 0;
+	const char *host = endpoint + scheme_bytes, *end = host + strcspn(host, "/@?#");
+	if (!scheme_bytes || end == host || end[*end == '/'] || !is_one_word(host))
+		return error_set(
+			err, EINVAL,
+			"the S3 endpoint must be https://HOST[:PORT] or http://HOST[:PORT], with no path "
+			"and no credentials");
+	settings->scheme = xmemdup(endpoint, scheme_bytes);
+	settings->host = xmemdup(host, end - host);
+	return 0;
+}
+
+static int load_server(struct s3_settings *settings, const struct sink_options *options,
+                       const struct profile *profile, struct error *err)
+{
+	const char *region = options->region ?: sink_variable("AWS_REGION") ?: sink_variable("AWS_DEFAULT_REGION");
+	settings->region = choose(region, profile, "region") ?: xstrdup("us-east-1");
+	if (!is_one_word(settings->region))
+		return error_set(err, EINVAL, "'%s' is not a region", settings->region);
+	const char *style = options->addressing ?: sink_variable("PROFD_S3_ADDRESSING");
+	style = settings->addressing = choose(style, profile, "addressing_style") ?: xstrdup("auto");
+	if (strcmp(style, "auto") != 0 && strcmp(style, "path") != 0 && strcmp(style, "virtual") != 0)
+		return error_set(err, EINVAL, "'%s' is no addressing style: give path, virtual or auto",
+		                 style);
+	settings->ca_bundle =
+		choose(options->ca_bundle ?: sink_variable("AWS_CA_BUNDLE"), profile, "ca_bundle");
+	AUTO_FREE char *attempts = choose(sink_variable("AWS_MAX_ATTEMPTS"), profile, "max_attempts");
+	if (attempts && parse_int(attempts, 1, 100, &settings->attempts, err) < 0)
+		return error_wrap(err, -EINVAL, "AWS_MAX_ATTEMPTS");
+	AUTO_FREE char *endpoint = choose(
+		options->endpoint ?: sink_variable("AWS_ENDPOINT_URL_S3") ?: sink_variable("AWS_ENDPOINT_URL"),
+		profile, "endpoint_url");
+	return split_endpoint(settings, endpoint, err);
+}
+
+int s3_settings_load(struct s3_settings *settings, const struct sink_options *options, struct error *err)
+{
+	*settings = (struct s3_settings){.attempts = DEFAULT_ATTEMPTS};
+	__attribute__((cleanup(profile_done))) struct profile profile = {
+		.name = options->profile ?: sink_variable("AWS_PROFILE") ?: "default"};
+	return read_files(&profile, err)
+	               ?: load_keys(settings, &profile, !options->profile, err)
+	               ?: load_server(settings, options, &profile, err);
+}
+
+void s3_settings_done(struct s3_settings *settings)
+{
+	char *texts[] = {settings->scheme,    settings->host,   settings->region, settings->addressing,
+	                 settings->ca_bundle, settings->key_id, settings->secret, settings->token};
+	for (size_t i = 0; i < COUNT_OF(texts); i++)
+		free(texts[i]);
+}

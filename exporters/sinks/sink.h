@@ -1,0 +1,39 @@
+/* The kinds of storage, behind one table. All of this runs in profd-transfer. A failure is -EAGAIN if it may
+ * pass by itself, and any other code if someone has to change something. */
+#pragma once
+
+#include <signal.h>
+#include <stdbool.h>
+
+#include "buffer.h"
+
+/* What a rule says of its S3 server. Each may be NULL, and comes before the environment's word. */
+struct sink_options {
+	const char *endpoint, *region, *addressing, *profile, *ca_bundle;
+};
+
+/* Every `url` has been through url_check(). */
+struct sink {
+	/* Comes first, once. May be NULL. */
+	int (*open)(const struct sink_options *options, struct error *err);
+	/* Fails if an upload under that prefix is sure to. */
+	int (*check)(const char *url, struct error *err);
+	/* Uploads a regular file, whose offset shows the progress. The object appears once it is whole. */
+	int (*put)(const char *url, int fd, uint64_t bytes, struct error *err);
+	int (*get)(const char *url, int output, struct error *err);
+	/* Appends the name of each object directly under a prefix, with a NUL after it. */
+	int (*list)(const char *url, struct buffer *names, struct error *err);
+};
+
+const struct sink *sink_find(const char *url);
+
+/* Set by a signal: the sink tidies up and fails. */
+extern volatile sig_atomic_t sink_stopping;
+
+int sink_stopped(struct error *err); /* returns -EAGAIN */
+
+/* The path of a credential that systemd gave the service, or NULL. The caller frees it. */
+char *sink_credential(const char *name);
+
+/* An environment variable, or NULL if it is unset or empty. */
+const char *sink_variable(const char *name);

@@ -1,0 +1,102 @@
+#include "url.h"
+
+#include <errno.h>
+
+#include "text.h"
+
+#define LETTERS_AND_DIGITS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
+#define RCLONE "rclone:"
+
+enum {
+	MAX_KEY_BYTES = 1024
+};
+
+static bool starts_with(const char *text, const char *prefix)
+{
+	return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+bool is_url(const char *text)
+{
+	size_t scheme_bytes = strspn(text, LETTERS_AND_DIGITS);
+	return starts_with(text, RCLONE) || (scheme_bytes && starts_with(text + scheme_bytes, "://"));
+}
+
+const char *url_place(const char *url)
+{
+	return starts_with(url, RCLONE) ? url + strlen(RCLONE) : strstr(url, "://") + strlen("://");
+}
+
+const char *url_name(const char *url)
+{
+	const char *place = url_place(url), *slash = strrchr(place, '/');
+	if (slash)
+		return slash + 1;
+	return starts_with(url, RCLONE) && strchr(place, ':') ? strchr(place, ':') + 1 : "";
+}
+
+char *url_join(const char *folder, const char *name)
+{
+	size_t bytes = strlen(folder);
+	bool is_remote = starts_with(folder, RCLONE) && strchr(url_place(folder), ':') == folder + bytes - 1;
+	return xasprintf("%s%s%s", folder, is_remote || (bytes && folder[bytes - 1] == '/') ? "" : "/", name);
+}
+
+/* Servers and proxies disagree on what "a//b" and "a/../b" mean. */
+static int check_key(const char *url, const char *key, struct error *err)
+{
+	size_t bytes = strlen(key);
+	if (bytes > MAX_KEY_BYTES)
+		return error_set(err, EINVAL, "the key in %.80s... is longer than %d bytes", url,
+		                 MAX_KEY_BYTES);
+	uint32_t character;
+	for (size_t at = 0, length; at < bytes; at += length)
+		if (!(length = utf8_sequence(key + at, bytes - at, &character)) || character < ' ')
+			return error_set(err, EINVAL, "%s has a control character, or is not UTF-8", url);
+	for (const char *part = key; *part; part += *part == '/') {
+		size_t length = strcspn(part, "/");
+		if (length <= 2 && strspn(part, ".") == length)
+			return error_set(err, EINVAL,
+			                 "%s has a part that is empty, '.' or '..'; leave it out", url);
+		part += length;
+	}
+	return 0;
+}
+
+static int check_bucket(const char *url, struct error *err)
+{
+	const char *place = url_place(url), *end = place + strspn(place, LETTERS_AND_DIGITS "._-");
+	if (end == place || *place == '.' || (*end && *end != '/'))
+		return error_set(
+			err, EINVAL,
+			"write %.*sBUCKET/KEY; a bucket's name has only letters, digits and ._-, and "
+			"neither the server nor credentials go in the URL",
+			(int)(place - url), url);
+	return check_key(url, end + (*end == '/'), err);
+}
+
+/* rclone's connection strings would put secrets on command lines. */
+static int check_remote(const char *url, struct error *err)
+{
+	const char *place = url_place(url), *end = place + strcspn(place, ":/,=");
+	if (end == place || *end != ':')
+		return error_set(
+			err, EINVAL,
+			"write rclone:REMOTE:PATH, with a remote that 'rclone listremotes' shows; its "
+			"settings go in rclone's config, not in the URL");
+	return check_key(url, end + 1 + (end[1] == '/'), err);
+}
+
+int url_check(const char *url, struct error *err)
+{
+	if (starts_with(url, "s3://") || starts_with(url, "gs://") || starts_with(url, "az://"))
+		return check_bucket(url, err);
+	if (starts_with(url, RCLONE))
+		return check_remote(url, err);
+	if (starts_with(url, "file:///"))
+		return 0;
+	return error_set(err, EINVAL,
+	                 "cannot use a URL that starts with '%.*s': give s3://BUCKET/KEY, gs://BUCKET/KEY, "
+	                 "az://CONTAINER/KEY, rclone:REMOTE:PATH or file:///PATH",
+	                 (int)(is_url(url) ? (size_t)(url_place(url) - url) : strcspn(url, ":/")), url);
+}
