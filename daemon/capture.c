@@ -6,6 +6,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "driving.h"
 #include "history.h"
 #include "log.h"
 #include "stepping.h"
@@ -110,7 +111,8 @@ static void offer(struct capture *capture, struct client *client, bool greeting)
 {
 	if (capture->state != CAPTURE_RUNNING || !client_is_live(client) ||
 	    !peer_may_see(&capture->owner, client->peer.uid) || capture_member(capture, client) ||
-	    !selector_matches(&capture->spec.selector, client))
+	    !selector_matches(&capture->spec.selector, client) ||
+	    (capture_is_driven(capture) && !driving_wants(capture, client)))
 		return;
 	struct shm_slot *slot = free_slot(client);
 	if (!slot) {
@@ -129,12 +131,25 @@ static void offer(struct capture *capture, struct client *client, bool greeting)
 	};
 	*ARRAY_PUSH(&capture->members) = member;
 	capture->matched++;
-	/* An eager client has been recording, and may be gone before it could answer. */
-	if (capture_is_stepped(capture))
+	if (capture_is_driven(capture))
+		driving_join(capture, member);
+	else if (capture_is_stepped(capture))
 		stepping_join(capture, member);
+	/* An eager client has been recording, and may be gone before it could answer. */
 	else if (greeting && client->hello.flags & SHM_HELLO_EAGER)
 		member_started(capture, member, client->hello.attach_ticks, client->hello.attach_ticks,
 		               client->cpu);
+}
+
+/* A driver's descendants can join only once it is known. */
+static void offer_with_followers(struct capture *capture, struct client *client, bool greeting)
+{
+	const struct member *driver = capture->driver;
+	offer(capture, client, greeting);
+	if (capture->driver == driver)
+		return;
+	ARRAY_EACH (other, &capture->daemon->clients)
+		offer(capture, *other, false);
 }
 
 static void release_slot(struct member *member)
@@ -150,6 +165,8 @@ static void remove_member(struct capture *capture, size_t index)
 {
 	struct member *member = capture->members.items[index];
 	ARRAY_REMOVE(&capture->members, index);
+	if (member == capture->driver)
+		capture->driver = NULL;
 	release_slot(member);
 	history_free(member->history);
 	client_unref(member->client);
@@ -162,10 +179,10 @@ static void begin_round(struct capture *capture)
 	capture->state = CAPTURE_RUNNING;
 	capture->round_began = daemon->now;
 	capture->round_count++;
-	if (!capture_is_stepped(capture) && !capture->spec.history_ns)
+	if (!capture_is_stepped(capture) && !capture_is_driven(capture) && !capture->spec.history_ns)
 		window_open(capture, NULL, 0);
 	ARRAY_EACH (client, &daemon->clients) /* one that has had no answer yet is still greeting */
-		offer(capture, *client, (*client)->control_sequence == 0);
+		offer_with_followers(capture, *client, (*client)->control_sequence == 0);
 }
 
 static void end_round(struct capture *capture, const char *reason)
@@ -173,7 +190,7 @@ static void end_round(struct capture *capture, const char *reason)
 	if (capture_is_stepped(capture))
 		stepping_end(capture);
 	ARRAY_EACH (member, &capture->members)
-		if (!capture_is_stepped(capture) && !(*member)->last_window)
+		if (!capture_is_stepped(capture) && !capture_is_driven(capture) && !(*member)->last_window)
 			capture_warn(capture, "%s never began to record: it was stopped, or still warming up",
 			             client_label((*member)->client).text);
 	ARRAY_EACH (window, &capture->windows) {
@@ -274,7 +291,7 @@ void capture_stop(struct capture *capture, const char *reason)
 void captures_offer(struct client *client, bool greeting)
 {
 	ARRAY_EACH (capture, &client->daemon->captures)
-		offer(*capture, client, greeting);
+		offer_with_followers(*capture, client, greeting);
 	rules_apply(client);
 }
 
@@ -289,6 +306,8 @@ void captures_follow_edge(struct client *client, const struct shm_edge *edge)
 			triggers_see_call(*capture, member, edge->reason);
 		else if (!member || !member->slot || member->slot->id != edge->slot_id)
 			continue;
+		else if (capture_is_driven(*capture))
+			driving_follow_edge(*capture, member, &checked);
 		else if (capture_is_stepped(*capture))
 			stepping_follow_edge(*capture, member, &checked);
 		else if (edge->type == SHM_EDGE_OPEN)
@@ -340,6 +359,10 @@ static void forget_the_gone(struct capture *capture)
 static void run_round(struct capture *capture)
 {
 	const struct capture_spec *spec = &capture->spec;
+	if (capture->driver && !client_is_live(capture->driver->client)) {
+		capture_stop(capture, "the job ended");
+		return;
+	}
 	bool finished = capture_is_stepped(capture) && stepping_advance(capture);
 	bool timed_out = spec->duration_ns &&
 	                 daemon_reached(capture->daemon, capture->round_began.ns + spec->duration_ns);

@@ -48,6 +48,8 @@ struct capture {
 	int64_t started_unix_ns, next_round_ns, done_ns, round_count;
 	struct moment round_began;
 	ARRAY(struct member *) members;
+	struct member *driver; /* of a driven capture, once it has attached */
+	bool resting;          /* its driver neither records nor warms up */
 	ARRAY(struct job *) jobs;
 	ARRAY(struct window *) windows; /* not yet on disk */
 	int64_t file_count;
@@ -81,6 +83,11 @@ bool capture_is_armed(const struct capture *capture);
 static inline bool capture_is_stepped(const struct capture *capture)
 {
 	return capture->spec.schedule.active > 0;
+}
+
+static inline bool capture_is_driven(const struct capture *capture)
+{
+	return *capture->spec.selector.driver;
 }
 
 /* A client has just greeted, or has changed its metadata: captures and rules may now match it. */

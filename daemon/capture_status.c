@@ -64,6 +64,8 @@ static char *describe_wait(const struct capture *capture, size_t live)
 		return NULL;
 	if (live == 0)
 		return xstrdup("waiting for a matching process to attach");
+	if (capture_is_driven(capture) && !is_recording(capture))
+		return xstrdup("waiting for its program to open a window");
 	return capture_is_stepped(capture) ? describe_steps(capture) : NULL;
 }
 

@@ -160,7 +160,7 @@ void client_pack_metadata(const struct client *client, struct buffer *out, const
 	for (uint32_t i = 0; i < entries.size; i++) {
 		const msgpack_object *name = &entries.ptr[i].key;
 		if (object_text_is(name, NULL, "job") || object_text_is(name, NULL, "rank") ||
-		    object_text_is(name, NULL, "record"))
+		    object_text_is(name, NULL, "record") || object_text_is(name, NULL, "driver"))
 			continue;
 		pack_object(out, NULL, name);
 		pack_object(out, NULL, &entries.ptr[i].val);

@@ -121,7 +121,8 @@ static int reply_when_armed(struct connection *connection, struct error *err)
 	struct capture *capture;
 	if (find_capture(connection, &capture, err) < 0)
 		return -ESRCH;
-	if (!*capture->spec.selector.record && !has_settled(connection->daemon))
+	if (!*capture->spec.selector.record && !capture_is_driven(capture) &&
+	    !has_settled(connection->daemon))
 		return REPLY_LATER;
 	if (!capture_is_armed(capture) && !daemon_reached(connection->daemon, connection->deadline_ns))
 		return REPLY_LATER;
@@ -194,6 +195,7 @@ static struct capture *default_capture(const struct connection *connection)
 	ARRAY_EACH (capture, &connection->daemon->captures)
 		if ((*capture)->owner.uid == connection->peer.uid && !(*capture)->rule &&
 		    !(*capture)->collected && !*(*capture)->spec.selector.record &&
+		    !capture_is_driven(*capture) &&
 		    (!chosen || chosen->spec.history_ns || !(*capture)->spec.history_ns))
 			chosen = *capture;
 	return chosen;

@@ -38,7 +38,7 @@ static int64_t longest_period_ns(const struct daemon *daemon)
 	ARRAY_EACH (capture, &daemon->captures) {
 		const struct capture_spec *spec = &(*capture)->spec;
 		bool cheap = spec->history_ns && !(spec->sources & ~SOURCES_CHEAP);
-		if ((*capture)->members.count)
+		if ((*capture)->members.count && (!(*capture)->resting || (*capture)->windows.count))
 			period_ns = MIN(period_ns, cheap ? HISTORY_PERIOD_NS : RECORDING_PERIOD_NS);
 	}
 	return period_ns;

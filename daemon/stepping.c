@@ -78,33 +78,13 @@ static bool is_trainer(const struct capture *capture, const struct member *membe
 	return true;
 }
 
-static uint64_t ticks_on(const struct client *client, const struct client *other, uint64_t other_ticks)
-{
-	if (client->cycles == other->cycles)
-		return other_ticks;
-	const struct daemon *daemon = client->daemon;
-	int64_t ns = client_ns(other, other_ticks);
-	return client->cycles ? daemon->now.cycles + (int64_t)((double)(ns - daemon->now.ns) /
-	                                                       daemon->timeline.ns_per_cycle)
-	                      : (uint64_t)ns;
-}
-
-static void follow(struct window *window, const struct part *leader, struct client *client)
-{
-	if (client_is_live(client) && !window_part(window, client))
-		window_add(window, client,
-		           MAX(ticks_on(client, leader->tap.client, leader->tap.from),
-		               client->hello.attach_ticks),
-		           client->generation_ticks);
-}
-
 void stepping_join(struct capture *capture, struct member *member)
 {
 	const struct member *leader = leader_of(capture, member);
 	ARRAY_EACH (window, &capture->windows) {
 		const struct part *part = leader ? window_part(*window, leader->client) : NULL;
 		if (part && !tap_is_closed(&part->tap))
-			follow(*window, part, member->client);
+			window_add_follower(*window, part, member->client);
 	}
 }
 
@@ -154,7 +134,7 @@ static void open_part(struct capture *capture, struct member *member, const stru
 	part->cpu_begin = edge->cpu;
 	ARRAY_EACH (other, &capture->members)
 		if (leader_of(capture, *other) == member)
-			follow(window, part, (*other)->client);
+			window_add_follower(window, part, (*other)->client);
 }
 
 static void close_part(struct capture *capture, const struct member *member, const struct shm_edge *edge)
@@ -169,7 +149,7 @@ static void close_part(struct capture *capture, const struct member *member, con
 	ARRAY_EACH (other, &window->parts) {
 		const struct client *client = (*other)->tap.client;
 		if (client->step.count == 0 && client_descends_from(client, member->client))
-			part_close(*other, ticks_on(client, member->client, edge->ticks));
+			part_close_with(*other, part);
 	}
 	if (!window->deadline_ns)
 		window->deadline_ns = capture->daemon->now.ns + LAGGARD_NS;

@@ -128,6 +128,11 @@ static void encode_whole(struct tap *tap, const struct shm_record *record)
 		parts.text,
 		args,
 	};
+	uint64_t fields[MAX_STORED_FIELDS];
+	if (record->type == SHM_STEP) {
+		stored.fields = memcpy(fields, parts.fields, stored.field_count * sizeof *fields);
+		fields[SHM_STEP_NUMBER] += tap->step_shift;
+	}
 	trace_encode(&tap->encoder, &stored);
 }
 
@@ -222,7 +227,8 @@ static void take_other(struct tap *tap, const struct batch *batch, const struct 
 	switch (record->type) {
 	case SHM_STEP:
 		shm_record_parts(record, &parts);
-		wanted = inside && parts.sizes.field_count >= SHM_STEP_FIELDS;
+		wanted = inside && parts.sizes.field_count >= SHM_STEP_FIELDS &&
+		         tap->step_shift != SHM_NO_STEPS;
 		if (wanted) {
 			tap->last_step = (int64_t)parts.fields[SHM_STEP_NUMBER];
 			tap->step_ticks = record->ticks;
@@ -292,12 +298,12 @@ void tap_add_open_step(struct tap *tap, const struct shm_step *step, enum trace_
 	bool outrun = tap->step_ticks > step->begin_ticks;
 	uint64_t begin_ticks = outrun ? tap->step_ticks : step->begin_ticks;
 	uint64_t number = outrun ? (uint64_t)tap->last_step + 1 : step->number;
-	if (step->count == 0 || begin_ticks >= tap->until)
+	if (step->count == 0 || tap->step_shift == SHM_NO_STEPS || begin_ticks >= tap->until)
 		return;
 	struct lane lane = lane_of_thread(tap, step->thread_id);
 	describe_lane(tap, &lane);
 	trace_encode_lane(&tap->encoder, lane.id);
-	uint64_t fields[] = {tap->until - begin_ticks, number, 0, state};
+	uint64_t fields[] = {tap->until - begin_ticks, number + tap->step_shift, 0, state};
 	trace_encode(&tap->encoder, &(struct trace_record){.type = TRACE_RECORD_STEP,
 	                                                   .time = tap->until,
 	                                                   .fields = fields,

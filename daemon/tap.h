@@ -42,6 +42,7 @@ struct tap {
 	uint64_t latest_ticks; /* of the records that it has taken */
 	int64_t last_step;     /* the number of the last one taken, or -1 */
 	uint64_t step_ticks;   /* when that one ended */
+	int64_t step_shift;    /* added to the numbers that it stores; SHM_NO_STEPS stores no step */
 	struct lane step_lane;
 	struct losses losses;
 };

@@ -125,6 +125,31 @@ struct part *window_part(const struct window *window, const struct client *clien
 	return NULL;
 }
 
+static uint64_t ticks_on(const struct client *client, const struct client *other, uint64_t other_ticks)
+{
+	if (client->cycles == other->cycles)
+		return other_ticks;
+	const struct daemon *daemon = client->daemon;
+	int64_t ns = client_ns(other, other_ticks);
+	return client->cycles ? daemon->now.cycles + (int64_t)((double)(ns - daemon->now.ns) /
+	                                                       daemon->timeline.ns_per_cycle)
+	                      : (uint64_t)ns;
+}
+
+void window_add_follower(struct window *window, const struct part *leader, struct client *client)
+{
+	if (client_is_live(client) && !window_part(window, client))
+		window_add(window, client,
+		           MAX(ticks_on(client, leader->tap.client, leader->tap.from),
+		               client->hello.attach_ticks),
+		           client->generation_ticks);
+}
+
+void part_close_with(struct part *follower, const struct part *leader)
+{
+	part_close(follower, ticks_on(follower->tap.client, leader->tap.client, leader->tap.until));
+}
+
 static bool is_hang(const struct window *window)
 {
 	return window->trigger_text && window->trigger == TRIGGER_HANG;

@@ -58,6 +58,10 @@ struct part *window_add(struct window *window, struct client *client, uint64_t f
 /* A part that carries on from `earlier`. The caller outputs the blocks that came before, through its tap. */
 struct part *window_add_after(struct window *window, const struct tap *earlier, uint64_t from);
 
+/* A process that is cut by another's edges, as a loader's worker is by its trainer's. */
+void window_add_follower(struct window *window, const struct part *leader, struct client *client);
+void part_close_with(struct part *follower, const struct part *leader);
+
 struct part *window_part(const struct window *window, const struct client *client);
 
 /* Whether its process ended within it, and not merely before it was finished. */

@@ -20,7 +20,9 @@ static struct state {
 	_Atomic int64_t next_edge_step;
 	struct open_window {
 		uint64_t slot_id;
-		int64_t index; /* 0 if none is open */
+		int64_t index;                        /* 0 if none is open */
+		struct profd_drive drive, next_drive; /* of a driven slot: now, and from the next step on */
+		bool resting;                         /* as the daemon was last told */
 	} windows[SHM_SLOTS];
 	uint32_t armed;
 } state;
@@ -83,12 +85,35 @@ static void refresh_control(struct shm_region *region)
 /* What one slot asks for at a step. */
 struct demand {
 	bool armed, recording;
+	uint32_t sources;
 	int64_t window, first_step, next_edge_step;
 };
 
-static struct demand slot_demand(const struct shm_slot *slot, const struct shm_step *step)
+static struct open_window *window_of(size_t slot_index)
 {
-	struct demand demand = {.next_edge_step = INT64_MAX};
+	struct open_window *open = &state.windows[slot_index];
+	if (open->slot_id != state.control.slots[slot_index].id)
+		*open = (struct open_window){.slot_id = state.control.slots[slot_index].id};
+	return open;
+}
+
+static struct demand driven_demand(const struct shm_slot *slot, const struct open_window *open)
+{
+	return (struct demand){
+		.armed = open->drive.window || open->drive.flags & PROFD_DRIVE_WARM,
+		.recording = open->drive.window,
+		.sources = slot->sources & ~open->drive.muted,
+		.window = (int64_t)open->drive.window,
+		.next_edge_step = open->next_drive.capture ? 0 : INT64_MAX,
+	};
+}
+
+static struct demand slot_demand(size_t slot_index, const struct shm_step *step)
+{
+	const struct shm_slot *slot = &state.control.slots[slot_index];
+	if (slot->mode == SHM_SLOT_DRIVEN)
+		return driven_demand(slot, window_of(slot_index));
+	struct demand demand = {.sources = slot->sources, .next_edge_step = INT64_MAX};
 	struct schedule_window window;
 	int64_t number = (int64_t)step->number;
 	bool warm = (slot->sources & ~collectors_prepared()) == 0;
@@ -116,12 +141,20 @@ static void move_window(struct shm_region *region, size_t slot_index, const stru
                         const struct shm_step *step, uint64_t ticks)
 {
 	const struct shm_slot *slot = &state.control.slots[slot_index];
-	struct open_window *open = &state.windows[slot_index];
-	if (open->slot_id != slot->id)
-		*open = (struct open_window){.slot_id = slot->id};
+	struct open_window *open = window_of(slot_index);
+	if (open->drive.capture && open->resting == demand->armed &&
+	    write_edge(region, (struct shm_edge){demand->armed ? SHM_EDGE_WAKE : SHM_EDGE_REST, slot->id,
+	                                         .ticks = ticks})) {
+		open->resting = !demand->armed;
+		connection_wake();
+	}
 	if (open->index == demand->window)
 		return;
 	struct shm_edge edge = {SHM_EDGE_CLOSE, slot->id, open->index, (int64_t)step->number, .ticks = ticks};
+	if (slot->mode == SHM_SLOT_DRIVEN)
+		edge.step = open->drive.flags & PROFD_DRIVE_NO_STEPS
+		                    ? SHM_NO_STEPS
+		                    : (int64_t)(open->drive.step - step->number);
 	if (open->index)
 		write_edge(region, edge);
 	bool on_time = slot->mode != SHM_SLOT_STEPPED ||
@@ -140,9 +173,9 @@ static bool apply(struct shm_region *region, const struct shm_step *step, uint64
 	uint32_t wanted = 0, armed = 0;
 	int64_t next_edge_step = INT64_MAX;
 	for (size_t i = 0; i < SHM_SLOTS; i++) {
-		demands[i] = slot_demand(&state.control.slots[i], step);
-		wanted |= demands[i].recording ? state.control.slots[i].sources : 0;
-		armed |= demands[i].armed ? state.control.slots[i].sources : 0;
+		demands[i] = slot_demand(i, step);
+		wanted |= demands[i].recording ? demands[i].sources : 0;
+		armed |= demands[i].armed ? demands[i].sources : 0;
 		if (demands[i].next_edge_step < next_edge_step)
 			next_edge_step = demands[i].next_edge_step;
 	}
@@ -199,9 +232,10 @@ uint32_t sources_armed(void)
 	pthread_mutex_lock(&lock);
 	struct shm_step step = current_step(client_region());
 	uint32_t armed = state.eager && !state.control.connection ? collectors_prepared() : 0;
-	for (size_t i = 0; i < SHM_SLOTS; i++)
-		if (slot_demand(&state.control.slots[i], &step).armed)
-			armed |= state.control.slots[i].sources;
+	for (size_t i = 0; i < SHM_SLOTS; i++) {
+		struct demand demand = slot_demand(i, &step);
+		armed |= demand.armed ? demand.sources : 0;
+	}
 	pthread_mutex_unlock(&lock);
 	return armed;
 }
@@ -212,6 +246,15 @@ void sources_switch(void)
 	struct shm_step step = current_step(client_region());
 	apply(client_region(), &step, client_ticks());
 	pthread_mutex_unlock(&lock);
+}
+
+static void take_next_drives(void)
+{
+	for (struct open_window *open = state.windows; open < state.windows + SHM_SLOTS; open++) {
+		if (open->next_drive.capture)
+			open->drive = open->next_drive;
+		open->next_drive.capture = 0;
+	}
 }
 
 void sources_step(struct shm_region *region, const struct shm_step *step, bool renumbered)
@@ -228,10 +271,49 @@ void sources_step(struct shm_region *region, const struct shm_step *step, bool r
 	pthread_mutex_lock(&lock);
 	SHM_STORE(region->status.step, step);
 	refresh_control(region);
+	if (!renumbered)
+		take_next_drives();
 	bool wake = apply(region, step, renumbered ? client_ticks() : step->begin_ticks);
 	pthread_mutex_unlock(&lock);
 	if (wake)
 		connection_wake();
+}
+
+static int drive_slot(struct shm_region *region, size_t slot_index, const struct profd_drive *drive)
+{
+	struct open_window *open = window_of(slot_index);
+	if (drive->flags & PROFD_DRIVE_AT_STEP) {
+		open->next_drive = *drive;
+		state.next_edge_step = 0;
+		return 0;
+	}
+	open->drive = *drive;
+	open->next_drive.capture = 0;
+	state.eager = false; /* or the window would be dated back to the time of attaching */
+	struct shm_step step = current_step(region);
+	apply(region, &step, client_ticks());
+	connection_wake();
+	struct demand demand = slot_demand(slot_index, &step);
+	return demand.armed && demand.sources & ~collectors_prepared() ? -EAGAIN : 0;
+}
+
+int profd_drive(const struct profd_drive *given)
+{
+	KEEP_ERRNO;
+	struct profd_drive drive = {0};
+	import_struct(&drive, sizeof drive, given);
+	struct shm_region *region = attach_if_forked();
+	if (!region || !drive.capture)
+		return region ? -EINVAL : -ENOTCONN;
+	int result = -ENOENT;
+	pthread_mutex_lock(&lock);
+	for (size_t i = 0; i < SHM_SLOTS; i++)
+		if (state.control.slots[i].capture == drive.capture)
+			result = drive_slot(region, i, &drive);
+	pthread_mutex_unlock(&lock);
+	if (result == -ENOENT)
+		connection_wake(); /* to look for a daemon that has only just started */
+	return result;
 }
 
 void sources_accept_late(uint32_t prepared)

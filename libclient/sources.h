@@ -16,7 +16,8 @@ uint32_t sources_armed(void);
 /* Makes what is recorded agree with the control page. */
 void sources_switch(void);
 
-/* The same at the start of a step. Between edges it takes no lock. */
+/* The same at the start of a step, or when one is `renumbered` or restarted. Between edges it takes no lock.
+ */
 void sources_step(struct shm_region *region, const struct shm_step *step, bool renumbered);
 
 /* Device activity is submitted late, so it is accepted for as long as its source is prepared. */

@@ -98,6 +98,18 @@ void profd_set_step(uint64_t number)
 	sources_step(region, &step, true);
 }
 
+void profd_restart_step(void)
+{
+	struct shm_step step;
+	struct shm_region *region = load_step(&step);
+	if (!region)
+		return;
+	step = (struct shm_step){step.count, step.number, client_ticks(), shm_clock_ns(CLOCK_MONOTONIC),
+	                         thread_id()};
+	loading_ns = 0;
+	sources_step(region, &step, true);
+}
+
 uint64_t profd_current_step(void)
 {
 	struct shm_step step;

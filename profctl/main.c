@@ -15,6 +15,7 @@
 	X(start) \
 	X(stop) \
 	X(snapshot) \
+	X(drive) \
 	X(status) \
 	X(ls) \
 	X(rm) \

@@ -60,6 +60,7 @@ enum shm_slot_mode {
 	SHM_SLOT_FREE,
 	SHM_SLOT_CONTINUOUS,
 	SHM_SLOT_STEPPED, /* by `schedule`; continuous for a process that has never stepped */
+	SHM_SLOT_DRIVEN,  /* by profd_drive() */
 };
 
 /* One capture's request. The client records the union of the slots. */
@@ -67,7 +68,8 @@ struct shm_slot {
 	uint64_t id; /* never used twice on a connection */
 	uint32_t mode, sources;
 	struct schedule schedule;
-	uint64_t reserved[3];
+	uint64_t capture; /* the id by which a driven slot is found; 0 if this client is not its driver */
+	uint64_t reserved[2];
 };
 
 struct shm_control {
@@ -110,7 +112,13 @@ enum shm_edge_type {
 	SHM_EDGE_OPEN_LATE, /* the window's first step had already begun */
 	SHM_EDGE_CLOSE,
 	SHM_EDGE_TRIGGER,
+	SHM_EDGE_WAKE, /* a driven slot began to warm up or to record */
+	SHM_EDGE_REST, /* it does neither any more */
 };
+
+/* The `step` of a driven slot's edge is what to add to step numbers in the trace, or this to leave them out.
+ */
+#define SHM_NO_STEPS INT64_MIN
 
 /* The moment at which a slot's window opened or closed. Edges have a queue of their own, so that the daemon
  * knows of them before it meets the events they divide, however far it lags. */

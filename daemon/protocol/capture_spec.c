@@ -254,7 +254,7 @@ int capture_spec_set(struct capture_spec *spec, const char *key, const char *val
 		{"command", .text = selector->command}, {"record", .text = selector->record},
 		{"delay", .ns = &spec->delay_ns},       {"duration", .ns = &spec->duration_ns},
 		{"every", .ns = &spec->every_ns},       {"rotate-time", .ns = &spec->rotate_ns},
-		{"history", .ns = &spec->history_ns},
+		{"history", .ns = &spec->history_ns},   {"driver", .text = selector->driver},
 	};
 	for (size_t i = 0; i < COUNT_OF(plain); i++) {
 		if (plain[i].text && strcmp(key, plain[i].key) == 0)
@@ -295,6 +295,8 @@ int capture_spec_set(struct capture_spec *spec, const char *key, const char *val
 static const char *conflict_in(const struct capture_spec *spec)
 {
 	bool stepped = spec->schedule.active, rotates = spec->rotate_ns || spec->rotate_bytes;
+	if (*spec->selector.driver && (stepped || rotates || spec->history_ns || spec->every_ns))
+		return "a driven capture cannot go with steps, a schedule, rotation, history or every";
 	if (spec->has_base && !stepped)
 		return "align-step needs steps or a schedule";
 	if (spec->delay_ns && spec->at_unix_ns)

@@ -20,6 +20,8 @@ struct selector {
 	struct ranges pids, ranks;
 	char job[SPEC_TEXT_BYTES], command[SPEC_TEXT_BYTES];
 	char record[SPEC_TEXT_BYTES]; /* the mark that `profctl record` leaves in its command's environment */
+	char driver[SPEC_TEXT_BYTES]; /* the metadata "driver" of the process that opens and closes the
+	                                 windows */
 	bool has_user;
 	int64_t user;
 };

@@ -36,6 +36,7 @@ struct tensorboard {
 	struct buffer key, args;
 	struct trace_event launcher;
 	int64_t step_end_ns;
+	bool any_steps;
 };
 
 /* ---- A first walk finds the workers, and the collectives that they have in common ---- */
@@ -243,19 +244,21 @@ static char *name_file(const struct export_part *part, struct intern_table *take
 }
 
 /* One worker with no collectives, such as a loader's process, would empty the Distributed view. */
-static int write_workers(struct tensorboard *board, const struct export_job *job)
+static bool is_worker(const struct tensorboard *board, const struct trace_process *process)
 {
-	bool any_steps = false;
-	ARRAY_EACH (worker, &board->workers)
-		any_steps |= worker->has_whole_steps;
+	const struct worker *worker = &board->workers.items[process->index];
+	return board->any_steps ? worker->has_whole_steps
+	                        : worker->has_spans && !analysis_has_helper_role(process);
+}
+
+static int write_workers(struct tensorboard *board, struct export_job *job)
+{
 	struct chrome_dialect dialect = {GRAIN_NS, adapt, board};
 	struct intern_table names = {0};
 	int result = 0;
 	for (struct export_part *part = job->parts; part < job->parts + job->part_count && result == 0;
 	     part++) {
-		const struct worker *worker = &board->workers.items[part->process->index];
-		if (any_steps ? !worker->has_whole_steps
-		              : !worker->has_spans || analysis_has_helper_role(part->process))
+		if (!is_worker(board, part->process))
 			continue;
 		AUTO_FREE char *name = name_file(part, &names);
 		result = export_file(job, name, part, 1, chrome_write, &dialect);
@@ -267,7 +270,26 @@ static int write_workers(struct tensorboard *board, const struct export_job *job
 	return result;
 }
 
-static int write_tensorboard(struct export_job *job)
+static int write_first_worker(struct tensorboard *board, struct export_job *job)
+{
+	struct export_job file = *job;
+	file.part_count = MIN(job->part_count, 1);
+	size_t workers = 0;
+	for (size_t i = job->part_count; i-- > 0;) {
+		if (is_worker(board, job->parts[i].process)) {
+			file.parts = &job->parts[i];
+			workers++;
+		}
+	}
+	if (workers > 1)
+		export_warn(job,
+		            "%s holds only the first of %zu workers; the format tensorboard writes them all",
+		            job->path, workers);
+	return chrome_write(&file, &(struct chrome_dialect){GRAIN_NS, adapt, board});
+}
+
+static int write_surveyed(struct export_job *job,
+                          int (*write)(struct tensorboard *board, struct export_job *job))
 {
 	struct tensorboard board = {.trace = job->trace};
 	ARRAY_AT(&board.workers, job->trace->processes.count);
@@ -276,7 +298,10 @@ static int write_tensorboard(struct export_job *job)
 	                               .process_begin = survey_process,
 	                               .event = survey_event,
 	                               .process_end = narrow_ranges};
-	int result = export_walk(job, &survey) ?: write_workers(&board, job);
+	int result = export_walk(job, &survey);
+	ARRAY_EACH (worker, &board.workers)
+		board.any_steps |= worker->has_whole_steps;
+	result = result ?: write(&board, job);
 	free(board.workers.items);
 	free(board.ranges.items);
 	intern_done(&board.groups);
@@ -284,6 +309,23 @@ static int write_tensorboard(struct export_job *job)
 	buffer_done(&board.args);
 	return result;
 }
+
+static int write_tensorboard(struct export_job *job)
+{
+	return write_surveyed(job, write_workers);
+}
+
+static int write_tensorboard_file(struct export_job *job)
+{
+	return write_surveyed(job, write_first_worker);
+}
+
+const struct export_format export_format_tensorboard_file = {
+	.name = "tensorboard-file",
+	.suffix = ".pt.trace.json.gz",
+	.summary = "one worker's file of that folder, under a name that you choose",
+	.write = write_tensorboard_file,
+};
 
 const struct export_format export_format_tensorboard = {
 	.name = "tensorboard",

@@ -198,6 +198,29 @@ PROFD_API void profd_mark_exchange(void);
 /* Saves the job's recent past, if a capture keeps its history. `reason` is cut at 63 bytes. Takes a lock. */
 PROFD_API void profd_trigger(const char *reason);
 
+/* Begins the current step afresh, so that what it has taken so far counts toward no step. */
+PROFD_API void profd_restart_step(void);
+
+enum profd_drive_flag {
+	PROFD_DRIVE_WARM = 1 << 0,     /* keep the sources ready, though no window is open */
+	PROFD_DRIVE_AT_STEP = 1 << 1,  /* take effect exactly where the next profd_step() does */
+	PROFD_DRIVE_NO_STEPS = 1 << 2, /* leave steps out of the window that this opens */
+};
+
+struct profd_drive {
+	uint32_t struct_size;
+	uint32_t flags;   /* enum profd_drive_flag */
+	uint64_t capture; /* the id that `profctl drive` printed */
+	uint64_t window;  /* the one to record, or 0 for none. Numbers rise from 1. */
+	uint64_t step;    /* the number that the window's first step gets in its trace */
+	uint64_t muted;   /* the capture's sources to leave off */
+};
+
+/* Opens and closes the windows of a capture that `profctl drive` made for this process. Takes a lock. Returns
+ * -ENOENT if the daemon has not announced that capture, or has ended it; and -EAGAIN if the change is made,
+ * but its sources are still warming up. It is harmless to repeat a call until it returns 0. */
+PROFD_API int profd_drive(const struct profd_drive *drive);
+
 /* A span of the kind LOADING whose time also counts toward the current step's loading time. */
 PROFD_API void profd_loading_begin(profd_name_t name);
 PROFD_API void profd_loading_end(void);

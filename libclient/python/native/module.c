@@ -57,6 +57,7 @@ static PyObject *attach_child(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(n
 	phases_after_fork();
 	hang_after_fork();
 	profd_set_metadata_text("role", NULL);
+	profd_set_metadata_text("driver", NULL);
 	profd_init(NULL);
 	switches_after_fork();
 	Py_RETURN_NONE;

@@ -9,11 +9,14 @@ static enum {
 	STEPS_AUTOMATIC,
 	STEPS_MARKED
 } steps_from;
+static bool has_role;
+static bool steps_held; /* by a Profiler, whose step() then ends them alone */
 static uint64_t loaded_samples;
 
 /* Loading blocks may nest and overlap, so their union is timed. */
 static unsigned loading_blocks;
 static uint64_t loading_since_ns;
+static uint64_t total_loading_ns, total_loads;
 
 static uint64_t now_ns(void)
 {
@@ -26,6 +29,7 @@ static void loading_settle(void)
 {
 	uint64_t now = now_ns();
 	profd_loading_add(now - loading_since_ns);
+	total_loading_ns += now - loading_since_ns;
 	loading_since_ns = now;
 }
 
@@ -37,21 +41,25 @@ void loading_begin(void)
 
 void loading_end(void)
 {
-	if (loading_blocks && --loading_blocks == 0)
-		loading_settle();
+	if (!loading_blocks || --loading_blocks)
+		return;
+	loading_settle();
+	total_loads++;
 }
 
 void steps_after_fork(void)
 {
 	steps_from = STEPS_NONE_YET;
+	has_role = steps_held = false;
 	loaded_samples = 0;
 	loading_blocks = 0;
 }
 
 static void step_take(uint64_t samples)
 {
-	if (steps_from == STEPS_NONE_YET)
+	if (!has_role)
 		profd_set_metadata_text("role", "trainer");
+	has_role = true;
 	if (loading_blocks)
 		loading_settle();
 	profd_step(samples);
@@ -79,7 +87,9 @@ static PyObject *step(PyObject *Py_UNUSED(module), PyObject *values, PyObject *k
 		return NULL;
 	attach_once();
 	/* The optimizer ended this iteration's step before the program was known to mark its own. */
-	if (steps_from != STEPS_AUTOMATIC)
+	if (steps_held)
+		loaded_samples = samples;
+	else if (steps_from != STEPS_AUTOMATIC)
 		step_take(samples);
 	steps_from = STEPS_MARKED;
 	Py_RETURN_NONE;
@@ -87,11 +97,38 @@ static PyObject *step(PyObject *Py_UNUSED(module), PyObject *values, PyObject *k
 
 static PyObject *automatic_step(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
 {
-	if (steps_from != STEPS_MARKED) {
+	if (steps_from != STEPS_MARKED && !steps_held) {
 		step_take(loaded_samples);
 		steps_from = STEPS_AUTOMATIC;
 	}
 	Py_RETURN_NONE;
+}
+
+static PyObject *hold_steps(PyObject *Py_UNUSED(module), PyObject *held)
+{
+	steps_held = held == Py_True;
+	Py_RETURN_NONE;
+}
+
+static PyObject *held_step(PyObject *Py_UNUSED(module), PyObject *given)
+{
+	uint64_t samples = loaded_samples;
+	if (given != Py_None && !count_parse(given, "num_samples", &samples))
+		return NULL;
+	step_take(samples);
+	return PyLong_FromUnsignedLongLong(samples);
+}
+
+static PyObject *restart_step(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
+{
+	loaded_samples = 0;
+	profd_restart_step();
+	Py_RETURN_NONE;
+}
+
+static PyObject *loading_totals(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
+{
+	return Py_BuildValue("KK", (unsigned long long)total_loading_ns, (unsigned long long)total_loads);
 }
 
 static PyObject *set_step(PyObject *Py_UNUSED(module), PyObject *value)
@@ -181,6 +218,10 @@ PyMethodDef step_functions[] = {
 	{"timer_read", timer_read, METH_VARARGS,
          "timer_read(name, /)\n--\n\nThe statistics of a timer, or None if it has no sample."},
 	{"automatic_step", automatic_step, METH_NOARGS, NULL},
+	{"hold_steps", hold_steps, METH_O, NULL},
+	{"held_step", held_step, METH_O, NULL},
+	{"restart_step", restart_step, METH_NOARGS, NULL},
+	{"loading_totals", loading_totals, METH_NOARGS, NULL},
 	{"begin_loading", begin_loading, METH_NOARGS, NULL},
 	{"end_loading", end_loading, METH_O, NULL},
 	{0},

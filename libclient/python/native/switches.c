@@ -150,6 +150,20 @@ static PyObject *stand_in(PyObject *Py_UNUSED(module), PyObject *values)
 	Py_RETURN_NONE;
 }
 
+/* Returns what profd_drive() does. */
+static PyObject *drive(PyObject *Py_UNUSED(module), PyObject *values)
+{
+	unsigned long long capture, window, step, muted;
+	unsigned flags;
+	if (!PyArg_ParseTuple(values, "KKKKI:drive", &capture, &window, &step, &muted, &flags))
+		return NULL;
+	int result = profd_drive(
+		&(struct profd_drive){sizeof(struct profd_drive), flags, capture, window, step, muted});
+	if (stand_ins)
+		switches_apply();
+	return PyLong_FromLong(result);
+}
+
 static PyObject *before_exit(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
 {
 	pthread_mutex_lock(&exit_lock);
@@ -162,6 +176,7 @@ static PyObject *before_exit(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(no
 
 PyMethodDef switch_functions[] = {
 	{"stand_in", stand_in, METH_VARARGS, NULL},
+	{"drive", drive, METH_VARARGS, NULL},
 	{"before_exit", before_exit, METH_NOARGS, NULL},
 	{0},
 };

@@ -10,6 +10,7 @@ from . import _hang, _imports, _native
 
 _attached = False
 _reported = False
+wants_operators = bool(os.environ.get("PROFD_RECORD"))  # so much that the job waits for an adapter
 
 
 def attach() -> None:
@@ -35,6 +36,13 @@ def attach_or_report() -> None:
         _reported = True
         remedy = "check the PROFD_ variables and the limits on memory, files and threads"
         print(f"profd: cannot attach: {error.strerror}; {remedy}", file=sys.stderr)
+
+
+def mirror_to_nvtx() -> bool:
+    """Returns whether spans will be NVTX ranges too, which can only be chosen before attaching."""
+    if not _attached:
+        os.environ["PROFD_NVTX"] = "1"
+    return os.environ.get("PROFD_NVTX") == "1"
 
 
 def _detach_at_bare_exit() -> None:

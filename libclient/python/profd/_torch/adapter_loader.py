@@ -12,7 +12,7 @@ from pathlib import Path
 
 import torch
 
-from .. import _native
+from .. import _attach, _native
 from .adapter_cache import AdapterError, Entry
 
 _RECORD_WAIT_S = 300
@@ -20,11 +20,13 @@ _MISSING = "no PyTorch operators, collectives or memory"
 
 loaded = False
 _pending = False
+_waiter: threading.Thread | None = None
+_problem = ""
 
 
 @contextlib.contextmanager
 def _noting_failure() -> Iterator[None]:
-    global _pending
+    global _pending, _problem
     try:
         yield
     except (AdapterError, OSError) as error:
@@ -32,7 +34,8 @@ def _noting_failure() -> Iterator[None]:
         remedy = (
             "" if isinstance(error, AdapterError) else "; set PROFD_CACHE_DIR to a writable, local folder"
         )
-        _native.note("operators", f"{_MISSING}: {error}{remedy}")
+        _problem = f"{_MISSING}: {error}{remedy}"
+        _native.note("operators", _problem)
 
 
 def _load(library: Path) -> None:
@@ -56,15 +59,16 @@ def _load(library: Path) -> None:
         torch.cuda._lazy_call(lambda: _native.note("cuda_memory", text))  # type: ignore[no-untyped-call]
 
 
-def _start_waiter(entry: Entry, urgent: bool) -> threading.Thread:
+def _start_waiter(entry: Entry, urgent: bool) -> None:
+    global _waiter
+
     def load_when_built() -> None:
         with _noting_failure():
             entry.wait(urgent)
             _load(entry.library)
 
-    waiter = threading.Thread(target=load_when_built, name="profd adapter", daemon=True)
-    waiter.start()
-    return waiter
+    _waiter = threading.Thread(target=load_when_built, name="profd adapter", daemon=True)
+    _waiter.start()
 
 
 def _resume_in_child() -> None:
@@ -80,8 +84,8 @@ def start() -> None:
         if entry.library.exists():
             _load(entry.library)
             return
-        # `profctl record` would miss a short script's operators altogether, so there the job waits.
-        urgent = bool(os.environ.get("PROFD_RECORD"))
+        # `profctl record` or a Profiler would miss a short script's operators altogether, so the job waits.
+        urgent = _attach.wants_operators
         if entry.start_build(urgent) and urgent:
             print(
                 "profd: compiling the adapter for this PyTorch, once; it takes about a minute",
@@ -92,6 +96,13 @@ def start() -> None:
             "operators", f"{_MISSING} yet: the adapter is compiling, once; they join when it is done"
         )
         os.register_at_fork(after_in_child=_resume_in_child)
-        waiter = _start_waiter(entry, urgent)
+        _start_waiter(entry, urgent)
         if urgent:
-            waiter.join(_RECORD_WAIT_S)
+            wait()
+
+
+def wait() -> str:
+    """Waits for a compilation that is under way. Returns what is missing, and why, if there is no adapter."""
+    if _pending and _waiter:
+        _waiter.join(_RECORD_WAIT_S)
+    return f"{_MISSING} yet: the adapter is still compiling" if _pending else _problem

@@ -1,0 +1,118 @@
+"""One window's trace, which is fetched, exported and analysed only when that is asked for."""
+
+from __future__ import annotations
+
+import csv
+import functools
+import json
+import os
+import tempfile
+import weakref
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from . import _profctl
+from ._capture import Capture
+
+Row = dict[str, Any]
+
+
+class Event(NamedTuple):
+    """A row of the `csv` format. What an event lacks is None."""
+
+    rank: int | None
+    pid: int
+    tid: int | None
+    device: int | None
+    stream: int | None
+    category: str
+    kind: str
+    name: str
+    step: int | None
+    begin_ns: int
+    duration_ns: int
+    state: str
+    id: int
+    parent_id: int | None
+    depth: int
+    args: dict[str, Any]
+
+
+def _event(row: dict[str, str]) -> Event:
+    fields: dict[str, Any] = {key: row[key] for key in Event._fields}
+    for key in fields.keys() - {"category", "kind", "name", "state", "args"}:
+        fields[key] = int(row[key]) if row[key] else None
+    if row["name"].startswith(("'=", "'+", "'-", "'@")):  # the guard against formulas
+        fields["name"] = row["name"][1:]
+    return Event(**{**fields, "args": json.loads(row["args"] or "{}")})
+
+
+def _discard(capture: Capture, window: int, owner: int) -> None:
+    if capture.running:
+        capture.unwanted.append(window)
+    elif os.getpid() == owner:
+        for path in capture.folder.glob(f"*-w{window:04}.profd"):
+            path.unlink(missing_ok=True)
+
+
+class Result:
+    """A trace. `Result(path)` reads a file or folder; a Profiler makes one for each window."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self._path = Path(path).absolute()
+
+    @property
+    def path(self) -> Path:
+        """Of the trace. A window's is temporary: it lasts for as long as this object."""
+        return self._path
+
+    def run(self, verb: str, *arguments: str) -> str:
+        """What `profctl VERB ARGUMENTS TRACE` prints."""
+        return _profctl.run(verb, *arguments, "--", str(self.path))
+
+    def export(self, path: str | os.PathLike[str], format: str | None = None, wait: bool = True) -> None:
+        """Writes the trace, by default in the format that the suffix names.
+
+        With `wait=False` a running Profiler returns at once, and the file is whole when stop() returns.
+        """
+        self.run("export", *_profctl.options(output=os.path.abspath(path), format=format))
+
+    def summary(self, *views: str, **options: object) -> str:
+        """The text of `profctl summary`. Keywords are its options, as in `sort="cpu-total", limit=5`."""
+        return self.run("summary", *_profctl.options(view=views or None, **options))
+
+    def tables(self, *views: str, **options: object) -> dict[str, list[Row]]:
+        """The rows of those views' tables, or of all, by the name of the table."""
+        report = json.loads(self.summary(*views or ["all"], json=True, **options))
+        return {name: table["rows"] for name, table in report["tables"].items()}
+
+    def table(self, name: str, **options: object) -> list[Row]:
+        """The rows of one table, such as "operator"."""
+        tables = self.tables(name, **options)
+        return tables.get(name, next(iter(tables.values())))
+
+    def events(self, **options: object) -> Iterator[Event]:
+        """Every event, by process and time. `ranks`, `steps` and `time` choose a part."""
+        with tempfile.TemporaryDirectory(prefix="profd-") as folder:
+            self.run("export", *_profctl.options(output=f"{folder}/events.csv", **options))
+            with open(f"{folder}/events.csv", encoding="utf-8", newline="") as file:
+                yield from map(_event, csv.DictReader(file))
+
+
+class Window(Result):
+    def __init__(self, capture: Capture, number: int) -> None:
+        self._capture, self._number = capture, number
+        weakref.finalize(self, _discard, capture, number, os.getpid()).atexit = False
+
+    @functools.cached_property
+    def path(self) -> Path:
+        return self._capture.find(self._number)
+
+    def export(self, path: str | os.PathLike[str], format: str | None = None, wait: bool = True) -> None:
+        if wait or not self._capture.running:
+            super().export(path, format)
+        elif "\0" in f"{path}{format}":
+            raise ValueError("embedded null byte")
+        else:
+            self._capture.send("export", self._number, format or "", os.path.abspath(path))

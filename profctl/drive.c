@@ -1,0 +1,228 @@
+/* profctl drive: holds a capture whose windows a program opens itself, and fetches and exports them for it.
+ */
+#include <errno.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <unistd.h>
+
+#include "collect.h"
+#include "files.h"
+#include "intern.h"
+#include "link.h"
+#include "units.h"
+
+enum {
+	WORD_VERB,
+	WORD_WINDOW,
+	WORD_FORMAT,
+	WORD_PATH,
+	WORD_COUNT
+};
+
+struct drive {
+	int socket;
+	int64_t id;
+	struct collection collection;
+	ARRAY(char *) paths;            /* by window */
+	struct buffer errors, warnings; /* packed texts, since the last reply */
+};
+
+static void drive_done(struct drive *drive)
+{
+	fd_close(&drive->socket);
+	collection_done(&drive->collection);
+	free(drive->paths.items);
+	buffer_done(&drive->errors);
+	buffer_done(&drive->warnings);
+}
+
+static void move_list(struct buffer *out, const char *key, struct buffer *items)
+{
+	size_t list = pack_array(out, key);
+	buffer_add(out, items->data, items->size);
+	pack_close(out, list);
+	items->size = 0;
+}
+
+static void reply(struct drive *drive, const char *path)
+{
+	AUTO_BUFFER struct buffer out = {0};
+	AUTO_UNPACKED struct unpacked value = {0};
+	size_t map = pack_map(&out, NULL);
+	pack_int(&out, "id", drive->id);
+	pack_text(&out, "file", path ? strrchr(path, '/') + 1 : NULL);
+	move_list(&out, "traces", &drive->collection.summaries);
+	move_list(&out, "errors", &drive->errors);
+	move_list(&out, "warnings", &drive->warnings);
+	pack_close(&out, map);
+	unpack(&value, out.data, out.size);
+	cli_print_json(&value.root);
+	fflush(stdout);
+}
+
+/* Fetches the traces that are finished, and waits if there is none. */
+static int fetch_more(struct drive *drive, struct error *err)
+{
+	struct collection *collection = &drive->collection;
+	AUTO_BUFFER struct buffer request = {0};
+	const msgpack_object *capture = &collection->capture.value.root;
+	if (object_text_is(capture, "state", "done") || object_text_is(capture, "state", "failed")) {
+		AUTO_FREE char *failure = object_strdup(capture, "failure");
+		return error_set(err, ENODATA, "the capture ended before it: %s",
+		                 failure ?: "it was stopped");
+	}
+	link_request(&request, "wait", drive->id);
+	pack_int(&request, "after", (int64_t)collection->count);
+	size_t known = collection->paths.count;
+	int result = link_call(drive->socket, &request, &collection->capture, err)
+	                     ?: collect_traces(collection, drive->socket, capture, err);
+	for (; known < collection->paths.count; known++) {
+		char *path = collection->paths.items[known];
+		int64_t window = strtoll(strrchr(path, 'w') + 1, NULL, 10);
+		if (window > 0 && window <= INT32_MAX)
+			*ARRAY_AT(&drive->paths, window) = path;
+	}
+	return result;
+}
+
+static int fetch(struct drive *drive, int64_t window, const char **ret_path, struct error *err)
+{
+	int result = 0;
+	while (result == 0 && (size_t)window >= drive->paths.count)
+		result = fetch_more(drive, err);
+	if (result == 0 && !(*ret_path = drive->paths.items[window]))
+		result = error_set(err, ENODATA, "the daemon left it out, or could not write it");
+	return result < 0 ? error_wrap(err, result, "window %" PRId64 " has no trace", window) : 0;
+}
+
+static int export(struct drive *drive, const char *path, const char *format, const char *output,
+                  struct error *err)
+{
+	struct error warning = {0};
+	struct export_options options = {
+		.format = *format ? export_find_format(format, err) : export_format_of_path(output),
+		.warning = &warning,
+	};
+	AUTO_TRACE struct trace *trace = NULL;
+	int result = options.format ? trace_open(&path, 1, &trace, err) : -EINVAL;
+	result = result ?: export_trace(trace, output, &options, err);
+	if (result == 0 && *warning.text)
+		pack_text(&drive->warnings, NULL, warning.text);
+	return result;
+}
+
+static void serve(struct drive *drive, char *const *words)
+{
+	struct error err;
+	const char *verb = words[WORD_VERB], *path = NULL;
+	int64_t window = 0;
+	int result = parse_int(words[WORD_WINDOW], 0, INT32_MAX, &window, &err);
+	if (result == 0 && window)
+		result = fetch(drive, window, &path, &err);
+	if (path && strcmp(verb, "export") == 0)
+		result = export(drive, path, words[WORD_FORMAT], words[WORD_PATH], &err);
+	else if (path && strcmp(verb, "drop") == 0)
+		unlink(path);
+	else if (result == 0 && strcmp(verb, "wait") != 0)
+		result = error_set(&err, EINVAL, "cannot %s window %" PRId64, verb, window);
+	if (result < 0)
+		pack_text(&drive->errors, NULL, err.text);
+	if (strcmp(verb, "wait") == 0)
+		reply(drive, path);
+}
+
+/* Returns whether the program said "stop", and did not just go away. */
+static bool serve_requests(struct drive *drive)
+{
+	char *words[WORD_COUNT] = {0};
+	size_t sizes[WORD_COUNT] = {0}, count = 0;
+	while (getdelim(&words[count], &sizes[count], '\0', stdin) > 0 && !feof(stdin)) {
+		if (++count < WORD_COUNT)
+			continue;
+		if (strcmp(words[WORD_VERB], "stop") == 0)
+			break;
+		serve(drive, words);
+		count = 0;
+	}
+	for (size_t i = 0; i < WORD_COUNT; i++)
+		free(words[i]);
+	return count == WORD_COUNT;
+}
+
+static int start(struct drive *drive, struct buffer *request, struct error *err)
+{
+	AUTO_REPLY struct reply started = EMPTY_REPLY;
+	drive->socket = collection_prepare(&drive->collection, err) ?: link_open_or_start(err);
+	int result = drive->socket < 0 ? drive->socket : link_call(drive->socket, request, &started, err);
+	if (result < 0)
+		return result;
+	drive->id = object_int(&started.value.root, "id", 0);
+	msgpack_object_array warnings = object_array(&started.value.root, "warnings");
+	for (uint32_t i = 0; i < warnings.size; i++)
+		pack_object(&drive->warnings, NULL, &warnings.ptr[i]);
+	return 0;
+}
+
+/* What a program that died was recording stays with the daemon. What it had already seen is of no more use.
+ */
+static void finish(struct drive *drive, bool in_order)
+{
+	struct error err;
+	AUTO_REPLY struct reply stopped = EMPTY_REPLY;
+	if (in_order && link_ask(drive->socket, "stop", drive->id, NULL, &stopped, &err) == 0)
+		collect_capture(&drive->collection, drive->socket, drive->id, -1, false, &err);
+	if (in_order)
+		return;
+	ARRAY_EACH (path, &drive->collection.paths)
+		unlink(*path);
+	rmdir(drive->collection.folder);
+}
+
+static int run(const struct invocation *call)
+{
+	if (!cli_value(call, "driver") || !cli_value(call, "output"))
+		return cli_usage(call, "give the program's mark with --driver, and a folder with -o");
+	AUTO_BUFFER struct buffer request = {0};
+	__attribute__((cleanup(drive_done))) struct drive drive = {.socket = -1};
+	link_request(&request, "start", 0);
+	pack_bool(&request, "hold", true);
+	size_t map = pack_map(&request, "options");
+	pack_text(&request, "driver", cli_value(call, "driver"));
+	pack_text(&request, "sources", cli_value(call, "sources") ?: "default");
+	pack_close(&request, map);
+	collection_init(&drive.collection, call);
+	drive.collection.formats.count = 0;
+	drive.collection.leave_no_copy = true;
+	signal(SIGPIPE, SIG_IGN); /* a program that died still gets the exports that it asked for */
+
+	struct error err;
+	int result = start(&drive, &request, &err);
+	if (result < 0)
+		pack_text(&drive.errors, NULL, err.text);
+	reply(&drive, NULL);
+	if (result == 0)
+		finish(&drive, serve_requests(&drive));
+	return result < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+static const struct cli_option options[] = {
+	{"driver", 0, "MARK", "the value that the program gave its metadata \"driver\""},
+	{"output", 'o', "DIR", "the folder for the traces"},
+	{"sources", 0, "LIST", "what to record, in place of cpu,gpu,nvtx"},
+	{0},
+};
+
+const struct verb drive_verb = {
+	.name = "drive",
+	.summary = "Serve a program that opens its own windows, as profd.Profiler does",
+	.details =
+		"It starts a daemon if need be, and prints a line of JSON with the id for profd_drive(). Then it reads\n"
+		"requests of four words, each ended by a NUL: a verb, a window's number, a format and a path.\n"
+		"  export  writes that window to the path; an empty format goes by the path's suffix\n"
+		"  drop    removes its trace from the folder\n"
+		"  wait    prints a line with its \"file\", and the \"errors\" and \"warnings\" so far; 0 is no window\n"
+		"  stop    ends the capture\n"
+		"If the input ends first, it empties the folder, and the daemon keeps the window that was open.",
+	.options = {options},
+	.run = run,
+};
