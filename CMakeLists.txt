@@ -4,6 +4,7 @@ project(profd VERSION 0.1.0 LANGUAGES C)
 option(PROFD_WERROR "Treat warnings as errors" OFF)
 option(PROFD_TESTS "Build the tests, benchmarks and examples" OFF)
 option(PROFD_CLIENT_ONLY "Build only libprofd, which needs nothing but a C library" OFF)
+option(PROFD_SYSTEMD "Use libsystemd if it is found, so that profd can run as profd.service" ON)
 set(PROFD_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize=")
 
 if(NOT CMAKE_BUILD_TYPE)

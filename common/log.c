@@ -6,13 +6,22 @@
 
 #include "text.h"
 
-void log_line(const char *label, const char *format, ...)
+static log_sink *diverted;
+
+void log_divert(log_sink *sink)
 {
-	char message[2048], safe[sizeof message * TEXT_ESCAPE_GROWTH];
+	diverted = sink;
+}
+
+void log_about(enum log_level level, const struct log_subject *subject, const char *format, ...)
+{
+	char message[2048], safe[sizeof message * TEXT_ESCAPE_GROWTH + 1];
 	va_list args;
 	va_start(args, format);
 	vsnprintf(message, sizeof message, format, args);
 	va_end(args);
-	size_t bytes = text_escape(safe, message, strlen(message));
-	fprintf(stderr, "%s: %s%.*s\n", program_invocation_short_name, label, (int)bytes, safe);
+	safe[text_escape(safe, message, strlen(message))] = '\0';
+	const char *label = level == LEVEL_ERROR ? "error: " : level == LEVEL_WARNING ? "warning: " : "";
+	if (!diverted || !diverted(level, subject, safe))
+		fprintf(stderr, "%s: %s%s\n", program_invocation_short_name, label, safe);
 }

@@ -56,6 +56,7 @@ static int set_rule(struct parser *parser, const char *name, const char *key, co
 			return result;
 	}
 	struct rule *rule = &config->rules.items[config->rules.count - 1];
+	buffer_printf(&rule->text, "%s\n%s=%s\n", rule->spec.name, key, value);
 	if (strcmp(key, "format") == 0 || strcmp(key, "formats") == 0)
 		return parse_list(value, take_format, rule, parser->err);
 	return capture_spec_set(&rule->spec, key, value, parser->err);
@@ -105,7 +106,9 @@ int config_load(struct config *config, const char *path, struct error *err)
 
 void config_done(struct config *config)
 {
-	ARRAY_EACH (rule, &config->rules)
+	ARRAY_EACH (rule, &config->rules) {
 		free(rule->formats.items);
+		buffer_done(&rule->text);
+	}
 	free(config->rules.items);
 }

@@ -1,4 +1,4 @@
-/* The config file. docs/configuration.md describes it. */
+/* The config file. docs/daemon.md describes it. */
 #pragma once
 
 #include <limits.h>
@@ -12,6 +12,7 @@ struct rule {
 	struct capture_spec spec; /* its name is the rule's */
 	ARRAY(const struct export_format *) formats;
 	int line;
+	struct buffer text; /* its keys and values, to tell whether a reload has changed it */
 };
 
 struct config {

@@ -29,7 +29,7 @@ struct connection {
 	bool on_errand;          /* the store's thread has the connection */
 	int errand_result;
 	struct error errand_error;
-	int64_t capture_id, snapshot, deadline_ns;
+	int64_t capture_id, snapshot, reload, deadline_ns;
 
 	int64_t held_capture_id; /* stops when the connection closes */
 };

@@ -32,10 +32,19 @@ struct daemon_totals {
 	uint64_t drained_bytes, dropped, damaged, rejected_clients, traces, triggers;
 };
 
+struct reloads {
+	int64_t requested, finished;
+	struct error failure;         /* of the last; empty if it went well */
+	ARRAY(struct config) earlier; /* those whose rules still have captures */
+};
+
 struct daemon {
 	const char *runtime_dir, *state_dir;
 	char host[HOST_NAME_MAX + 1];
+	const char *config_path; /* NULL if it has none */
+	bool config_may_be_absent;
 	struct config config;
+	struct reloads reloads;
 	struct io_loop *loop;
 	struct store *store;
 	struct metrics *metrics; /* NULL if it writes none */
@@ -50,6 +59,7 @@ struct daemon {
 	int64_t next_capture_id, snapshot_count;
 	int64_t drain_period_ns;
 	size_t held_jobs; /* commands of `profctl run` that are alive, attached or not */
+	bool is_service;  /* its sockets are the service manager's */
 	bool exits_when_idle, stopping;
 	struct daemon_totals totals;
 };

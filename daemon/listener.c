@@ -11,6 +11,7 @@
 #include "client.h"
 #include "connection.h"
 #include "files.h"
+#include "manager.h"
 #include "shm_socket.h"
 
 enum {
@@ -63,6 +64,14 @@ static int listener_open(struct listener *listener, int type, struct error *err)
 {
 	const char *dir = listener->daemon->runtime_dir;
 	AUTO_FREE char *path = xasprintf("%s/%s", dir, listener->name);
+	/* systemd takes no lock. */
+	AUTO_CLOSE int other = shm_connect(dir, listener->name, type | SOCK_NONBLOCK);
+	if (other >= 0 || other == -EAGAIN)
+		return error_set(
+			err, EADDRINUSE,
+			"%s is in use; stop it with 'systemctl stop profd.socket', or choose another "
+			"place with --runtime-dir",
+			path);
 	unlink(path);
 	/* Anyone who can reach the directory may connect; what they may see is decided by who they are. */
 	mode_t mask = umask(0111);
@@ -70,7 +79,6 @@ static int listener_open(struct listener *listener, int type, struct error *err)
 	umask(mask);
 	if (listener->socket < 0)
 		return error_errno(err, -listener->socket, "cannot listen on %s", path);
-	io_watch(listener->daemon->loop, listener->socket, POLLIN, accept_some, listener);
 	return 0;
 }
 
@@ -93,6 +101,15 @@ static int lock_directory(const char *dir, struct error *err)
 	                  : fd_move(&lock);
 }
 
+static int make_sockets(struct listeners *listeners, const char *dir, struct error *err)
+{
+	listeners->lock = lock_directory(dir, err);
+	/* Clients first: whoever can reach the control socket may start a job at once. */
+	int result = listeners->lock < 0 ? listeners->lock
+	                                 : listener_open(&listeners->clients, SOCK_SEQPACKET, err);
+	return result < 0 ? result : listener_open(&listeners->control, SOCK_STREAM, err);
+}
+
 int listeners_open(struct listeners *listeners, struct daemon *daemon, struct error *err)
 {
 	const struct group *group = getgrnam("profd");
@@ -100,14 +117,17 @@ int listeners_open(struct listeners *listeners, struct daemon *daemon, struct er
 		admin_group = group->gr_gid;
 	spare_fd = open("/", O_PATH | O_CLOEXEC);
 	*listeners = (struct listeners){
-		.lock = lock_directory(daemon->runtime_dir, err),
-		.clients = {daemon, SHM_CLIENT_SOCKET, -1, client_accept},
-		.control = {daemon, SHM_CONTROL_SOCKET, -1, connection_accept},
+		.lock = -1,
+		.clients = {daemon, SHM_CLIENT_SOCKET, manager_take_socket(SOCK_SEQPACKET), client_accept},
+		.control = {daemon, SHM_CONTROL_SOCKET, manager_take_socket(SOCK_STREAM), connection_accept},
 	};
-	/* Clients first: whoever can reach the control socket may start a job at once. */
-	int result = listeners->lock < 0 ? listeners->lock
-	                                 : listener_open(&listeners->clients, SOCK_SEQPACKET, err);
-	return result < 0 ? result : listener_open(&listeners->control, SOCK_STREAM, err);
+	daemon->is_service = listeners->control.socket >= 0;
+	int result = daemon->is_service ? 0 : make_sockets(listeners, daemon->runtime_dir, err);
+	if (result < 0)
+		return result;
+	io_watch(daemon->loop, listeners->clients.socket, POLLIN, accept_some, &listeners->clients);
+	io_watch(daemon->loop, listeners->control.socket, POLLIN, accept_some, &listeners->control);
+	return 0;
 }
 
 static void listener_close(struct listener *listener)
@@ -115,9 +135,16 @@ static void listener_close(struct listener *listener)
 	if (listener->socket < 0)
 		return;
 	AUTO_FREE char *path = xasprintf("%s/%s", listener->daemon->runtime_dir, listener->name);
-	unlink(path);
+	if (!listener->daemon->is_service)
+		unlink(path);
 	io_unwatch(listener->daemon->loop, listener->socket);
 	fd_close(&listener->socket);
+}
+
+void listeners_leave_to_successor(struct listeners *listeners)
+{
+	if (listeners->lock < 0)
+		listeners_close(listeners);
 }
 
 void listeners_close(struct listeners *listeners)

@@ -11,12 +11,16 @@ struct listener {
 };
 
 struct listeners {
-	int lock;
+	int lock; /* negative if the sockets are the service manager's */
 	struct listener clients, control;
 };
 
-/* Fails if another daemon has the directory. */
+/* Takes the service manager's sockets, or else makes them, which fails if another daemon has the directory.
+ */
 int listeners_open(struct listeners *listeners, struct daemon *daemon, struct error *err);
 
-/* Removes the sockets, and lets another daemon have the directory. */
+/* The manager's sockets outlive this daemon, so those who come while it stops can wait for the next. */
+void listeners_leave_to_successor(struct listeners *listeners);
+
+/* Removes the sockets that it made, and lets another daemon have the directory. */
 void listeners_close(struct listeners *listeners);

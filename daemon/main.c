@@ -5,6 +5,8 @@
 #include <unistd.h>
 
 #include "log.h"
+#include "manager.h"
+#include "reload.h"
 #include "serve.h"
 #include "shm_socket.h"
 
@@ -18,7 +20,8 @@ enum {
 
 static const char help[] =
 	"Usage: profd [OPTIONS]\n\n"
-	"Collects what training jobs record and writes their traces. Stays in the foreground.\n\n"
+	"Collects what training jobs record and writes their traces. Stays in the foreground.\n"
+	"SIGHUP reloads the config file, and SIGTERM finishes the open traces.\n\n"
 	"Options:\n"
 	"  --runtime-dir DIR  for its sockets: $PROFD_RUNTIME_DIR, else " SHM_SYSTEM_DIR " if it may write\n"
 	"                     there, else /tmp/profd-$UID\n"
@@ -26,7 +29,7 @@ static const char help[] =
 	"                     " SHM_SYSTEM_DIR ", else ~/.local/state/profd\n"
 	"  --config FILE      rules and settings; " SYSTEM_CONFIG ", if present, when it runs in\n"
 	"                     " SHM_SYSTEM_DIR "\n"
-	"  --check-config     read the config, report any error, and exit\n"
+	"  --check-config     read that file, report any error, and exit\n"
 	"  --exit-when-idle   exit once no job, capture or profctl needs it\n"
 	"  --version\n";
 
@@ -104,7 +107,7 @@ static void raise_descriptor_limit(void)
 int main(int argc, char **argv)
 {
 	static struct daemon daemon;
-	static struct shm_path runtime_dir, state_dir;
+	static struct shm_path runtime_dir, state_dir, config;
 	struct options options = {0};
 	int status = parse_options(argc, argv, &options);
 	if (status != RUN)
@@ -113,16 +116,19 @@ int main(int argc, char **argv)
 	choose_runtime_dir(options.runtime_dir, &runtime_dir);
 	AUTO_FREE char *usual_state_dir = default_state_dir(runtime_dir.text);
 	shm_path_absolute(&state_dir, options.state_dir ? options.state_dir : usual_state_dir);
-	if (!options.config && strcmp(runtime_dir.text, SHM_SYSTEM_DIR) == 0 &&
-	    access(SYSTEM_CONFIG, F_OK) == 0)
-		options.config = SYSTEM_CONFIG;
+	shm_path_absolute(&config, options.config ? options.config : SYSTEM_CONFIG);
+	if (options.config || options.check_config || strcmp(runtime_dir.text, SHM_SYSTEM_DIR) == 0)
+		daemon.config_path = config.text;
+	daemon.config_may_be_absent = !options.config;
 	daemon.runtime_dir = runtime_dir.text;
 	daemon.state_dir = state_dir.text;
 	daemon.exits_when_idle = options.exit_when_idle;
 	raise_descriptor_limit();
 
 	struct error err;
-	int result = config_load(&daemon.config, options.config, &err);
+	int result = manager_init(&err);
+	if (result == 0)
+		result = reload_read(&daemon, &daemon.config, &err);
 	if (options.exit_when_idle && chdir("/") < 0) /* it was started in some user's folder */
 		log_warning("cannot leave the working directory");
 	if (result == 0 && !options.check_config)

@@ -62,10 +62,8 @@ static void end_write(void *context)
 	metrics->writing = false;
 }
 
-void metrics_start(struct daemon *daemon)
+static void start(struct daemon *daemon)
 {
-	if (daemon->exits_when_idle || daemon->config.metrics_interval_ns == 0)
-		return;
 	struct metrics *metrics = daemon->metrics = xcalloc(1, sizeof *metrics);
 	metrics->folder = xasprintf("%s/metrics", daemon->state_dir);
 	metrics->path = xasprintf("%s/profd.prom", metrics->folder);
@@ -89,6 +87,11 @@ static struct daemon_figures take_figures(const struct daemon *daemon)
 
 void metrics_advance(struct daemon *daemon)
 {
+	bool wanted = !daemon->exits_when_idle && daemon->config.metrics_interval_ns;
+	if (wanted && !daemon->metrics)
+		start(daemon);
+	else if (!wanted && daemon->metrics && !daemon->metrics->writing)
+		metrics_stop(daemon);
 	struct metrics *metrics = daemon->metrics;
 	if (!metrics || metrics->writing || daemon->stopping)
 		return;

@@ -4,13 +4,11 @@
 
 #include "statistics.h"
 
-/* A daemon that exits when idle writes none, and neither does one whose interval is 0. */
-void metrics_start(struct daemon *daemon);
-
-/* Starts a write if one is due. With nothing attached and nothing new to say, none ever is. */
+/* Starts a write if one is due. With nothing attached and nothing new to say, none ever is. A daemon
+ * that exits when idle writes none, and neither does one whose interval is 0. */
 void metrics_advance(struct daemon *daemon);
 
-/* Removes the file, whose figures would go stale. The store must be idle. */
+/* Removes the file, whose figures would go stale. No write may be in hand. */
 void metrics_stop(struct daemon *daemon);
 
 /* ---- metrics_text.c ---- */

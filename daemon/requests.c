@@ -8,6 +8,7 @@
 #include "connection.h"
 #include "files.h"
 #include "history.h"
+#include "reload.h"
 #include "statistics.h"
 #include "store.h"
 #include "window.h"
@@ -25,6 +26,11 @@ enum {
 static bool has_settled(struct daemon *daemon)
 {
 	return daemon_reached(daemon, daemon->timeline.origin.ns + SETTLE_NS);
+}
+
+static bool runs_the_daemon(const struct peer *peer)
+{
+	return peer->is_admin || peer->uid == geteuid();
 }
 
 static int say_hello(struct connection *connection, __attribute__((unused)) struct error *err)
@@ -86,6 +92,10 @@ static int show_status(struct connection *connection, __attribute__((unused)) st
 	pack_int(out, "uid", geteuid());
 	pack_text(out, "runtime_dir", daemon->runtime_dir);
 	pack_text(out, "state_dir", daemon->state_dir);
+	pack_bool(out, "service", daemon->is_service);
+	pack_text(out, "config", daemon->config_path);
+	const char *failure = daemon->reloads.failure.text; /* it may quote the file */
+	pack_text(out, "reload_failure", *failure && runs_the_daemon(&connection->peer) ? failure : NULL);
 	pack_text(out, "io", io_loop_backend(daemon->loop));
 	pack_int(out, "uptime_ns", daemon->now.ns - daemon->timeline.origin.ns);
 	pack_int(out, "backlog_bytes", (int64_t)store_backlog(daemon->store));
@@ -208,7 +218,7 @@ static int stop_capture(struct connection *connection, struct error *err)
 		return error_set(err, ESRCH, "you have no capture to stop; begin one with 'profctl start'");
 	if (!capture && find_capture(connection, &capture, err) < 0)
 		return -ESRCH;
-	if (capture->rule && !connection->peer.is_admin && connection->peer.uid != geteuid())
+	if (capture->rule && !runs_the_daemon(&connection->peer))
 		return error_set(err, EPERM,
 		                 "capture %" PRId64
 		                 " comes from the rule '%s'; only root and the profd group may stop it",
@@ -300,6 +310,30 @@ static int remove_trace(struct connection *connection, struct error *err)
 	return connection_send_on_errand(connection, remove_on_errand);
 }
 
+static int reply_when_reloaded(struct connection *connection, struct error *err)
+{
+	const struct daemon *daemon = connection->daemon;
+	if (daemon->stopping)
+		return error_set(err, ESHUTDOWN, "the daemon is shutting down; the next one reads the file");
+	if (daemon->reloads.finished < connection->reload)
+		return REPLY_LATER;
+	if (*daemon->reloads.failure.text)
+		return error_set(err, EINVAL, "%s", daemon->reloads.failure.text);
+	pack_text(&connection->reply, "config", daemon->config_path);
+	pack_int(&connection->reply, "rules", (int64_t)daemon->config.rules.count);
+	return REPLY_NOW;
+}
+
+static int reload_config(struct connection *connection, struct error *err)
+{
+	if (!runs_the_daemon(&connection->peer))
+		return error_set(err, EPERM, "only root and the profd group may reload the daemon");
+	if (!connection->daemon->config_path)
+		return error_set(err, ENOENT, "this daemon has no config file; start it with --config FILE");
+	connection->reload = reload_request(connection->daemon);
+	return connection_defer(connection, reply_when_reloaded);
+}
+
 struct held_job {
 	struct daemon *daemon;
 	int pidfd;
@@ -333,19 +367,13 @@ static const struct {
 	request_handler *handler;
 	bool on_errand;
 } operations[] = {
-	{"hello", say_hello, false},
-	{"ps", list_processes, false},
-	{"status", show_status, false},
-	{"start", start_capture, false},
-	{"wait", wait_for_trace, false},
-	{"stop", stop_capture, false},
-	{"collected", mark_collected, false},
-	{"snapshot", take_snapshot, false},
-	{"ls", list_on_errand, true},
-	{"open", open_on_errand, true},
-	{"remove", remove_trace, false},
-	{"stay", stay_for_caller, false},
-	{"statistics", show_statistics, false},
+	{"hello", say_hello, false},          {"ps", list_processes, false},
+	{"status", show_status, false},       {"start", start_capture, false},
+	{"wait", wait_for_trace, false},      {"stop", stop_capture, false},
+	{"collected", mark_collected, false}, {"snapshot", take_snapshot, false},
+	{"ls", list_on_errand, true},         {"open", open_on_errand, true},
+	{"remove", remove_trace, false},      {"reload", reload_config, false},
+	{"stay", stay_for_caller, false},     {"statistics", show_statistics, false},
 };
 
 int request_dispatch(struct connection *connection, struct error *err)

@@ -13,7 +13,9 @@
 #include "files.h"
 #include "listener.h"
 #include "log.h"
+#include "manager.h"
 #include "metrics.h"
+#include "reload.h"
 #include "store.h"
 
 #define BUSY_PERIOD_NS (NS_PER_MS / 2)
@@ -70,7 +72,9 @@ static void work(struct daemon *daemon)
 	connections_advance(daemon);
 	ARRAY_EACH (client, &daemon->clients)
 		client_publish_control(*client);
+	reload_forget_unused(daemon);
 	metrics_advance(daemon);
+	manager_advance(daemon);
 	pace(daemon, fullest);
 }
 
@@ -112,7 +116,13 @@ static void take_signal(void *context)
 		exports_reap(daemon);
 		return;
 	}
+	if (info.ssi_signo == SIGHUP) {
+		reload_request(daemon);
+		return;
+	}
 	daemon->stopping = true;
+	manager_say_stopping();
+	listeners_leave_to_successor(&server->listeners);
 	daemon->now = timeline_now(&daemon->timeline);
 	ARRAY_EACH (capture, &daemon->captures)
 		capture_stop(*capture, "the daemon stopped");
@@ -142,7 +152,7 @@ static void run(struct server *server)
 	struct daemon *daemon = server->daemon;
 	log_info("listening in %s, with %s; traces go to %s", daemon->runtime_dir,
 	         io_loop_backend(daemon->loop), store_traces_dir(daemon->store));
-	metrics_start(daemon);
+	manager_say_ready();
 	for (work(daemon); !should_exit(server); work(daemon))
 		io_loop_wait(daemon->loop, daemon->wake_ns);
 	metrics_stop(daemon);
@@ -167,6 +177,8 @@ int daemon_serve(struct daemon *daemon, struct error *err)
 	connections_free(daemon);
 	captures_free(daemon);
 	daemon->captures = (__typeof__(daemon->captures)){0};
+	reload_forget_unused(daemon);
+	free(daemon->reloads.earlier.items);
 	while (daemon->clients.count)
 		client_remove(daemon->clients.items[0]);
 	free(daemon->clients.items);

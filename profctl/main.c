@@ -24,6 +24,7 @@
 	X(report) \
 	X(diff) \
 	X(export) \
+	X(reload) \
 	X(doctor)
 /* clang-format on */
 

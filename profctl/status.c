@@ -46,6 +46,8 @@ static void show(const msgpack_object *reply)
 	          object_int(reply, "processes", 0));
 	show_text(stdout, "Sockets: ", object_text(reply, "runtime_dir"));
 	show_text(stdout, "Traces:  ", object_text(reply, "state_dir"));
+	show_text(stdout, "Config:  ", object_text(reply, "config"));
+	show_text(stdout, "The last reload failed: ", object_text(reply, "reload_failure"));
 	msgpack_object_array captures = object_array(reply, "captures");
 	puts(captures.size ? "" : "No capture. Begin one with 'profctl start'.");
 	if (captures.size)
