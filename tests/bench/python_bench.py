@@ -41,16 +41,16 @@ def capture(*options):
     lost.append(sum(trace["dropped"] for trace in traces))
 
 
-def interleave(contenders, count, rounds):
+def interleave(contenders, count, rounds, clock=time.thread_time_ns):
     """Each contender is (a maker of its context, its work). Returns CPU ns per unit in each round."""
     times = {name: [] for name in contenders}
     for _ in range(rounds):
         for name, (context, work) in contenders.items():
             with context():
                 work(count // 10)
-                start = time.thread_time_ns()
+                start = clock()
                 work(count)
-                times[name].append((time.thread_time_ns() - start) / count)
+                times[name].append((clock() - start) / count)
     return times
 
 

@@ -185,6 +185,9 @@ PyMODINIT_FUNC PyInit__native(void)
 	for (size_t i = 0; i < Py_ARRAY_LENGTH(tables); i++)
 		if (PyModule_AddFunctions(module, tables[i]) < 0)
 			return NULL;
+	report_type = type_add(module, "Report", &report_spec);
+	if (!report_type || !type_add(module, "Timers", &timers_spec))
+		return NULL;
 	span_type = type_add(module, "Span", &span_spec);
 	return span_type && type_add(module, "Phase", &phase_spec) ? object_hold(module) : NULL;
 }

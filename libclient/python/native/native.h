@@ -7,6 +7,7 @@
 #include <Python.h>
 
 #include <stdbool.h>
+#include <time.h>
 
 #include "profd.h"
 
@@ -40,6 +41,13 @@ static inline void instance_free(PyObject *instance, void (*release)(void *))
 	PyObject *type = (PyObject *)Py_TYPE(instance);
 	release(instance);
 	Py_DECREF(type);
+}
+
+static inline uint64_t now_ns(void)
+{
+	struct timespec now;
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
 }
 
 /* ---- module.c ---- */
@@ -134,6 +142,11 @@ extern PyMethodDef step_functions[];
 void loading_begin(void);
 void loading_end(void);
 void steps_after_fork(void);
+
+/* ---- timers.c ---- */
+
+extern PyType_Spec timers_spec, report_spec;
+extern PyTypeObject *report_type;
 
 /* ---- phase.c ---- */
 

@@ -1,8 +1,6 @@
 /* Steps, their samples and loading time, and named timers: the statistics that are always on. */
 #include "native.h"
 
-#include <time.h>
-
 /* Who ends steps: a framework's optimizer, until the program marks one itself. */
 static enum {
 	STEPS_NONE_YET,
@@ -17,13 +15,6 @@ static uint64_t loaded_samples;
 static unsigned loading_blocks;
 static uint64_t loading_since_ns;
 static uint64_t total_loading_ns, total_loads;
-
-static uint64_t now_ns(void)
-{
-	struct timespec now;
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
-}
 
 static void loading_settle(void)
 {

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from ._profiler import Profiler
     from ._result import Event, Result
     from ._schedule import ProfilerState, schedule
+    from ._time_summary import TimeSummary
 
 # Every Python of a job imports this package, so these load at their first use.
 _LAZY = {
@@ -40,6 +41,7 @@ _LAZY = {
     "ProfilerState": "_schedule",
     "ProfilerWarning": "_profctl",
     "Result": "_result",
+    "TimeSummary": "_time_summary",
     "export_handler": "_handlers",
     "schedule": "_schedule",
     "tensorboard_handler": "_handlers",
@@ -54,6 +56,7 @@ __all__ = [
     "ProfilerWarning",
     "Result",
     "Span",
+    "TimeSummary",
     "attach",
     "counter",
     "current_step",
