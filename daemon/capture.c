@@ -15,8 +15,6 @@
 #include "window.h"
 
 enum {
-	MAX_CAPTURES_PER_USER = 64,
-	MAX_RULE_CAPTURES_PER_USER = 4096,
 	MAX_DONE_PER_USER = 32,
 	MAX_WARNINGS = 32,
 };
@@ -69,6 +67,12 @@ static struct job *job_of(struct capture *capture, const struct client *client)
 	if (capture_is_stepped(capture))
 		stepping_plan(capture, job);
 	return *ARRAY_PUSH(&capture->jobs) = job;
+}
+
+static void job_free(struct job *job)
+{
+	free(job->name);
+	free(job);
 }
 
 static struct window *continuous_window(const struct capture *capture)
@@ -199,10 +203,8 @@ static void end_round(struct capture *capture, const char *reason)
 	}
 	while (capture->members.count)
 		remove_member(capture, capture->members.count - 1);
-	ARRAY_EACH (job, &capture->jobs) {
-		free((*job)->name);
-		free(*job);
-	}
+	ARRAY_EACH (job, &capture->jobs)
+		job_free(*job);
 	capture->jobs.count = 0;
 	daemon_wake_by(capture->daemon, 0);
 }
@@ -254,13 +256,15 @@ static void forget_surplus(struct daemon *daemon, uid_t owner)
 int capture_start(struct daemon *daemon, const struct peer *owner, const struct capture_spec *spec,
                   const struct rule *rule, struct capture **ret_capture, struct error *err)
 {
-	size_t limit = rule ? MAX_RULE_CAPTURES_PER_USER : MAX_CAPTURES_PER_USER;
+	size_t limit = rule ? daemon->config.quotas.rule_captures : daemon->config.quotas.captures;
 	if (daemon->stopping)
 		return error_set(err, ESHUTDOWN,
 		                 "the daemon is shutting down; try again once it has restarted");
 	if (count_like(daemon, owner->uid, rule, false) >= limit)
-		return error_set(err, EUSERS,
-		                 "this user already has %zu captures; stop some with 'profctl stop'", limit);
+		return error_set(err, EUSERS, "this user already has %zu captures, which is all that %s",
+		                 limit,
+		                 rule ? "RuleCapturesPerUser allows"
+		                      : "CapturesPerUser allows; stop some with 'profctl stop'");
 	if (!rule)
 		forget_surplus(daemon, owner->uid);
 	struct capture *capture = xcalloc(1, sizeof *capture);
@@ -276,6 +280,9 @@ int capture_start(struct daemon *daemon, const struct peer *owner, const struct 
 			(spec->at_unix_ns ? MAX(spec->at_unix_ns - daemon->now.unix_ns, 0) : spec->delay_ns),
 	};
 	*ret_capture = *ARRAY_PUSH(&daemon->captures) = capture;
+	if (!rule && owner->is_admin && daemon->is_service) /* it may record other users */
+		log_about(LEVEL_INFO, &(struct log_subject){owner->uid, owner->pid, capture->id},
+		          "capture %" PRId64 " started by uid %u", capture->id, owner->uid);
 	if (daemon_reached(daemon, capture->next_round_ns))
 		begin_round(capture);
 	return 0;
@@ -345,15 +352,43 @@ static void rotate_if_due(struct capture *capture)
 	}
 }
 
+/* A job that comes back must still be cooling down. */
+static bool job_is_needed(const struct capture *capture, const struct job *job)
+{
+	ARRAY_EACH (member, &capture->members)
+		if ((*member)->job == job)
+			return true;
+	ARRAY_EACH (window, &capture->windows)
+		if ((*window)->job == job)
+			return true;
+	for (int type = 0; type < TRIGGER_TYPES; type++)
+		if (job->next_trigger_ns[type] > capture->daemon->now.ns)
+			return true;
+	return false;
+}
+
+static void forget_ended_jobs(struct capture *capture)
+{
+	for (size_t i = capture->jobs.count; i-- > 0;)
+		if (!job_is_needed(capture, capture->jobs.items[i])) {
+			job_free(capture->jobs.items[i]);
+			ARRAY_REMOVE(&capture->jobs, i);
+		}
+}
+
 /* A history outlives its process by its own length. A stepped member says how far its job got. */
 static void forget_the_gone(struct capture *capture)
 {
 	int64_t keep_ns = capture_is_stepped(capture) ? 60 * NS_PER_S : capture->spec.history_ns;
-	for (size_t i = capture->members.count; i-- > 0;) {
+	size_t before = capture->members.count;
+	for (size_t i = before; i-- > 0;) {
 		const struct client *client = capture->members.items[i]->client;
-		if (!client_is_live(client) && daemon_reached(capture->daemon, client->gone.ns + keep_ns))
+		if (!client_is_live(client) &&
+		    (client->is_surplus || daemon_reached(capture->daemon, client->gone.ns + keep_ns)))
 			remove_member(capture, i);
 	}
+	if (capture->members.count < before)
+		forget_ended_jobs(capture);
 }
 
 static void run_round(struct capture *capture)

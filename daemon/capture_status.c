@@ -113,6 +113,7 @@ void capture_pack_status(const struct capture *capture, size_t first_trace, stru
 	pack_int(out, "history_ns", capture->spec.history_ns);
 	pack_bool(out, "by_steps", capture_is_stepped(capture));
 	pack_int(out, "rounds", capture->round_count);
+	pack_int(out, "jobs", (int64_t)capture->jobs.count);
 	pack_int(out, "matched", (int64_t)capture->matched);
 	pack_progress(capture, out);
 	pack_bool(out, "collected", capture->collected);

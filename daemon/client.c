@@ -16,9 +16,9 @@
 #include "log.h"
 #include "shm_socket.h"
 #include "tap.h"
+#include "users.h"
 
 enum {
-	MAX_CLIENTS_PER_USER = 4096,
 	BELLS_PER_WAKE = 64
 };
 
@@ -71,6 +71,9 @@ static const char *map_region(struct client *client, int fd)
 		return "it passed no sealed memory file";
 	if (fstat(fd, &status) < 0 || (size_t)status.st_size < bytes)
 		return "its memory file is smaller than it says";
+	const char *refusal = user_check_mapping(client, bytes);
+	if (refusal)
+		return refusal;
 	void *region = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_NORESERVE, fd, 0);
 	if (region == MAP_FAILED)
 		return "its memory file cannot be mapped";
@@ -133,10 +136,7 @@ static void socket_ready(void *context)
 
 void client_accept(struct daemon *daemon, int socket, struct peer peer)
 {
-	size_t siblings = 0;
-	ARRAY_EACH (other, &daemon->clients)
-		siblings += (*other)->peer.uid == peer.uid;
-	if (siblings >= MAX_CLIENTS_PER_USER) {
+	if (user_check_processes(daemon, peer.uid)) {
 		fd_close(&socket);
 		return;
 	}
@@ -146,6 +146,7 @@ void client_accept(struct daemon *daemon, int socket, struct peer peer)
 	for (pid_t i = 0, pid = peer.pid; i < MAX_ANCESTORS && pid > 1; i++)
 		client->ancestors[i] = pid = parent_of(pid);
 	*ARRAY_PUSH(&daemon->clients) = client;
+	user_add_client(client);
 	io_watch(daemon->loop, socket, POLLIN, socket_ready, client);
 	greet(client);
 }
@@ -178,6 +179,7 @@ void client_unref(struct client *client)
 {
 	if (--client->references)
 		return;
+	user_remove_client(client);
 	buffer_done(&client->metadata_bytes);
 	unpacked_done(&client->metadata);
 	buffer_done(&client->names);

@@ -32,6 +32,8 @@ struct client {
 	bool rejected;
 	int socket;
 	struct peer peer;
+	struct user *user;
+	bool is_surplus;                /* to its user's quota of memory, so no capture remembers it */
 	pid_t ancestors[MAX_ANCESTORS]; /* parent first; 0 after the last */
 	struct moment attached, gone;
 

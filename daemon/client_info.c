@@ -14,6 +14,14 @@ static const struct client *nearest_attached_ancestor(const struct client *clien
 	return NULL;
 }
 
+/* A daemon in a pid namespace of its own gets 0 for every pid outside it. */
+static char *job_of_its_own(const struct client *client)
+{
+	return client->peer.pid
+	               ? xasprintf("pid-%d", client->peer.pid)
+	               : xasprintf("pid-%u-%ju", client->hello.inner_pid, (uintmax_t)client->region_inode);
+}
+
 /* A worker that was spawned, not forked, knows nothing of what its parent learned at run time. */
 static void resolve_job_and_rank(struct client *client)
 {
@@ -24,7 +32,7 @@ static void resolve_job_and_rank(struct client *client)
 		free(client->job);
 		client->job = xmemdup(job.ptr, MIN(job.size, SPEC_TEXT_BYTES - 1));
 	} else if (!client->job) {
-		client->job = ancestor ? xstrdup(ancestor->job) : xasprintf("pid-%d", client->peer.pid);
+		client->job = ancestor ? xstrdup(ancestor->job) : job_of_its_own(client);
 	}
 	bool same_job = ancestor && strcmp(ancestor->job, client->job) == 0;
 	client->rank = MAX(object_int(metadata, "rank", same_job ? ancestor->rank : client->rank), -1);

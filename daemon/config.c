@@ -71,6 +71,34 @@ static int parse_metrics_interval(const char *text, int64_t *ret_ns, struct erro
 	return result;
 }
 
+static int parse_quota_size(const char *text, int64_t *ret_bytes, struct error *err)
+{
+	int result = parse_size(text, ret_bytes, err);
+	if (result == 0 && *ret_bytes < 1 << 20)
+		return error_set(err, EINVAL, "'%s' is too small: give 1M or more", text);
+	return result;
+}
+
+static int set_quota(struct quotas *quotas, const char *key, const char *value, struct error *err)
+{
+	const struct {
+		const char *key;
+		int64_t *count, *bytes;
+	} known[] = {
+		{"processes-per-user", .count = &quotas->processes},
+		{"captures-per-user", .count = &quotas->captures},
+		{"rule-captures-per-user", .count = &quotas->rule_captures},
+		{"history-per-user", .bytes = &quotas->history_bytes},
+		{"memory-per-user", .bytes = &quotas->memory_bytes},
+		{"address-space-per-user", .bytes = &quotas->address_space_bytes},
+	};
+	for (size_t i = 0; i < COUNT_OF(known); i++)
+		if (strcmp(key, known[i].key) == 0)
+			return known[i].count ? parse_int(value, 1, UINT16_MAX, known[i].count, err)
+			                      : parse_quota_size(value, known[i].bytes, err);
+	return error_set(err, EINVAL, "there is no such setting");
+}
+
 static int set(struct parser *parser, const char *section, const char *key, const char *value)
 {
 	if (strncasecmp(section, "rule ", 5) == 0)
@@ -79,7 +107,7 @@ static int set(struct parser *parser, const char *section, const char *key, cons
 		return error_set(parser->err, EINVAL, "it is in [%s]: use [Daemon] or [Rule NAME]", section);
 	if (strcmp(key, "metrics-interval") == 0)
 		return parse_metrics_interval(value, &parser->config->metrics_interval_ns, parser->err);
-	return error_set(parser->err, EINVAL, "there is no such setting");
+	return set_quota(&parser->config->quotas, key, value, parser->err);
 }
 
 static int take_entry(void *config, const struct config_entry *entry, struct error *err)
@@ -92,6 +120,14 @@ static int take_entry(void *config, const struct config_entry *entry, struct err
 int config_load(struct config *config, const char *path, struct error *err)
 {
 	*config = (struct config){.metrics_interval_ns = 15 * NS_PER_S};
+	config->quotas = (struct quotas){
+		.processes = 1024,
+		.captures = 64,
+		.rule_captures = 256,
+		.history_bytes = INT64_C(1) << 30,
+		.memory_bytes = INT64_C(1) << 30,
+		.address_space_bytes = INT64_C(4) << 40,
+	};
 	if (!path)
 		return 0;
 	int result = config_file_read(path, take_entry, config, err);
@@ -102,6 +138,13 @@ int config_load(struct config *config, const char *path, struct error *err)
 			return error_wrap(err, -EINVAL, "%s:%d: rule '%s'", path, rule->line,
 			                  rule->spec.name);
 	return 0;
+}
+
+void config_lift_quotas(struct config *config)
+{
+	struct quotas *quotas = &config->quotas;
+	quotas->processes = UINT16_MAX;
+	quotas->history_bytes = quotas->memory_bytes = quotas->address_space_bytes = INT64_MAX;
 }
 
 void config_done(struct config *config)

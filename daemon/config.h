@@ -15,11 +15,22 @@ struct rule {
 	struct buffer text; /* its keys and values, to tell whether a reload has changed it */
 };
 
+/* For each user. */
+struct quotas {
+	int64_t processes, captures, rule_captures;
+	int64_t history_bytes, memory_bytes, address_space_bytes;
+};
+
 struct config {
+	struct quotas quotas;
 	ARRAY(struct rule) rules;
 	int64_t metrics_interval_ns; /* 0 for no metrics */
 };
 
 /* `path` may be NULL, for the defaults. Errors name the file, line and key. */
 int config_load(struct config *config, const char *path, struct error *err);
+
+/* For a daemon that serves one user and has no config file in which to raise them. */
+void config_lift_quotas(struct config *config);
+
 void config_done(struct config *config);

@@ -53,6 +53,11 @@ struct daemon {
 	int64_t wake_ns;   /* when work is next due */
 	ARRAY(struct client *) clients;
 	ARRAY(struct capture *) captures;
+	ARRAY(struct user *) users;
+	struct {
+		int64_t ns;
+		uint64_t drained_bytes;
+	} memory_checked;
 	ARRAY(struct connection *) connections;
 	ARRAY(struct pending_export) exports; /* the first is in the hands of `exporter` */
 	pid_t exporter;

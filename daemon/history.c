@@ -1,5 +1,6 @@
 #include "history.h"
 
+#include "users.h"
 #include "window.h"
 
 enum {
@@ -102,14 +103,14 @@ size_t histories_bytes(const struct capture *capture)
 }
 
 /* Age is measured from the last event, so that what led up to a hang is still there when it is noticed. */
-static void advance(struct history *history, const struct capture_spec *spec)
+static void advance(struct history *history, const struct capture_spec *spec, size_t budget)
 {
 	const struct tap *tap = &history->tap;
 	int64_t latest_ns = tap->client->last_event_ns;
 	size_t bytes = newest(history)->bytes + trace_encoder_bytes(&tap->encoder);
 	if ((tap->events || tap->losses.changed) &&
 	    (latest_ns - newest(history)->from_ns >= spec->history_ns / SEGMENTS_PER_HISTORY ||
-	     bytes >= (size_t)spec->history_bytes / SEGMENTS_PER_HISTORY))
+	     bytes >= budget / SEGMENTS_PER_HISTORY))
 		end_segment(history);
 	while (history->segments.count > 1 &&
 	       history->segments.items[1].from_ns <= latest_ns - spec->history_ns)
@@ -138,10 +139,16 @@ static bool shrink(struct capture *capture)
 
 void histories_advance(struct capture *capture)
 {
+	size_t budget = user_history_budget(capture);
+	if (budget < (size_t)capture->spec.history_bytes)
+		capture_warn(
+			capture,
+			"its history is held below its size, as its user's histories share %s (HistoryPerUser)",
+			format_size((double)capture->daemon->config.quotas.history_bytes).text);
 	ARRAY_EACH (member, &capture->members)
 		if ((*member)->history)
-			advance((*member)->history, &capture->spec);
-	while (histories_bytes(capture) > (size_t)capture->spec.history_bytes && shrink(capture))
+			advance((*member)->history, &capture->spec, budget);
+	while (histories_bytes(capture) > budget && shrink(capture))
 		continue;
 }
 

@@ -129,6 +129,8 @@ int main(int argc, char **argv)
 	int result = manager_init(&err);
 	if (result == 0)
 		result = reload_read(&daemon, &daemon.config, &err);
+	if (options.exit_when_idle && !daemon.config_path)
+		config_lift_quotas(&daemon.config);
 	if (options.exit_when_idle && chdir("/") < 0) /* it was started in some user's folder */
 		log_warning("cannot leave the working directory");
 	if (result == 0 && !options.check_config)

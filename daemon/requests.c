@@ -36,6 +36,7 @@ static bool runs_the_daemon(const struct peer *peer)
 static int say_hello(struct connection *connection, __attribute__((unused)) struct error *err)
 {
 	pack_text(&connection->reply, "version", PROFD_VERSION);
+	pack_int(&connection->reply, "caller_pid", connection->peer.pid);
 	return REPLY_NOW;
 }
 
@@ -156,10 +157,11 @@ static int read_spec(const msgpack_object *options, struct capture_spec *spec, s
 	return capture_spec_finish(spec, err);
 }
 
-/* Only a process that has loaded CUDA has a reason to be slow. */
+/* Only a process that has loaded CUDA has a reason to be slow. The service's sandbox hides the devices. */
 static bool may_be_warming_up(const struct capture *capture)
 {
-	return capture->spec.sources & SOURCE_GPU && access("/dev/nvidiactl", F_OK) == 0;
+	return capture->spec.sources & SOURCE_GPU &&
+	       (access("/dev/nvidiactl", F_OK) == 0 || access("/proc/driver/nvidia", F_OK) == 0);
 }
 
 static int start_capture(struct connection *connection, struct error *err)
@@ -223,6 +225,9 @@ static int stop_capture(struct connection *connection, struct error *err)
 		                 "capture %" PRId64
 		                 " comes from the rule '%s'; only root and the profd group may stop it",
 		                 capture->id, capture->spec.name);
+	if (*capture->spec.selector.record &&
+	    (connection->peer.pid != capture->owner.pid || !capture->owner.pid))
+		capture->has_second_collector = true;
 	capture_stop(capture, "stopped");
 	pack_int(&connection->reply, "id", capture->id);
 	return REPLY_NOW;
@@ -301,6 +306,9 @@ static int remove_on_errand(struct connection *connection, struct error *err)
 
 static int remove_trace(struct connection *connection, struct error *err)
 {
+	const struct capture *held = capture_find(connection->daemon, connection->held_capture_id);
+	if (held && held->has_second_collector) /* `record` only tidies up after itself */
+		return REPLY_NOW;
 	ARRAY_EACH (capture, &connection->daemon->captures)
 		ARRAY_EACH (window, &(*capture)->windows)
 			if ((*window)->name &&

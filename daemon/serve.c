@@ -17,6 +17,7 @@
 #include "metrics.h"
 #include "reload.h"
 #include "store.h"
+#include "users.h"
 
 #define BUSY_PERIOD_NS (NS_PER_MS / 2)
 /* At 32 bytes a span, the fastest thread needs about 8 ms to fill a ring of the default size. */
@@ -68,6 +69,7 @@ static void work(struct daemon *daemon)
 	double fullest = drain_clients(daemon);
 	/* Whatever closes a window from here on must not end it before a record that it already has. */
 	daemon->now = timeline_now(&daemon->timeline);
+	users_check_memory(daemon);
 	captures_advance(daemon);
 	connections_advance(daemon);
 	ARRAY_EACH (client, &daemon->clients)

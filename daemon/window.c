@@ -8,6 +8,7 @@
 #include "hang_report.h"
 #include "log.h"
 #include "store.h"
+#include "users.h"
 
 #define FLUSH_EVERY_NS (250 * NS_PER_MS) /* the most that a killed daemon takes with it */
 #define FLUSH_DEADLINE_NS (3 * NS_PER_S)
@@ -20,7 +21,7 @@ enum {
 
 struct window *window_open(struct capture *capture, struct job *job, int64_t index)
 {
-	if (job && capture->windows.count >= MAX_WINDOWS_IN_FLIGHT) {
+	if (job && user_windows(capture->daemon, capture->owner.uid) >= MAX_WINDOWS_IN_FLIGHT) {
 		capture_warn(capture,
 		             "windows were left out, as %d were waiting to be written; schedule fewer",
 		             MAX_WINDOWS_IN_FLIGHT);

@@ -123,10 +123,9 @@ static const struct {
 	const char *name;
 	struct diagnosis (*run)(void);
 } checks[] = {
-	{"daemon", check_daemon},        {"rights", check_rights},
-	{"memory", check_shared_memory}, {"io_uring", check_io_uring},
-	{"clock", check_clock},          {"compiler", check_compiler},
-	{"driver", check_driver},        {"cuda_module", check_cuda_module},
+	{"daemon", check_daemon},        {"service", check_service},   {"rights", check_rights},
+	{"memory", check_shared_memory}, {"io_uring", check_io_uring}, {"clock", check_clock},
+	{"compiler", check_compiler},    {"driver", check_driver},     {"cuda_module", check_cuda_module},
 	{"cupti", check_cupti},
 };
 
@@ -168,7 +167,7 @@ const struct verb doctor_verb = {
 	.name = "doctor",
 	.summary = "Check this machine's set-up, and give remedies",
 	.details =
-		"A warning means that some kind of event cannot be recorded. A failure means that nothing can be,\n"
+		"A warning means that something cannot be recorded as it should. A failure means that nothing can be,\n"
 		"and makes the exit status 1.",
 	.options = {json_option},
 	.run = run,

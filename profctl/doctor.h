@@ -18,6 +18,9 @@ struct diagnosis {
 
 struct diagnosis diagnosis(enum health health, const char *remedy, const char *format, ...) PRINTF_LIKE(3);
 
+/* doctor_service.c */
+struct diagnosis check_service(void);
+
 /* doctor_gpu.c */
 struct diagnosis check_cuda_module(void);
 struct diagnosis check_driver(void);

@@ -1,11 +1,14 @@
 #include "job.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <unistd.h>
 
 #include "files.h"
+#include "link.h"
 #include "log.h"
 #include "shm_socket.h"
+#include "units.h"
 
 enum {
 	EXIT_CANNOT_RUN = 126,
@@ -34,7 +37,10 @@ static void prepare_cuda(void)
 
 void job_prepare_environment(void)
 {
-	AUTO_FREE char *run = xasprintf("run-%d", getpid());
+	/* Two containers may have equal pids. */
+	AUTO_FREE char *run = link_outer_pid() ? xasprintf("run-%d", link_outer_pid())
+	                                       : xasprintf("run-%d-%" PRId64, getpid(),
+	                                                   clock_ns(CLOCK_REALTIME) / NS_PER_US);
 	struct shm_path dir;
 	setenv("PROFD", "1", 1);
 	setenv("PROFD_RUN", run, 0);

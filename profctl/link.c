@@ -21,12 +21,21 @@ enum {
 	MAX_LOG_BYTES = 600
 };
 
+static pid_t outer_pid;
+
+pid_t link_outer_pid(void)
+{
+	return outer_pid;
+}
+
 /* A stopped daemon still has its connections accepted, so the first answer is waited for with a bound. */
 static int greet(int socket, struct error *err)
 {
 	AUTO_REPLY struct reply reply = EMPTY_REPLY;
 	setsockopt(socket, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){GREETING_S, 0}, sizeof(struct timeval));
 	int result = link_ask(socket, "hello", 0, NULL, &reply, err);
+	if (result == 0)
+		outer_pid = (pid_t)object_int(&reply.value.root, "caller_pid", 0);
 	setsockopt(socket, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){0}, sizeof(struct timeval));
 	return result;
 }

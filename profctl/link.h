@@ -9,6 +9,10 @@ int link_open(struct error *err);
 /* The same, but starts a daemon for this user if none answers. */
 int link_open_or_start(struct error *err);
 
+/* This process as the daemon numbers it, which differs in a container. 0 before a daemon has answered, or if
+ * it cannot see this process. */
+pid_t link_outer_pid(void);
+
 /* Starts a request for the operation `op`, about the capture `id` unless that is 0. */
 void link_request(struct buffer *request, const char *op, int64_t id);
 

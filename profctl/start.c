@@ -1,5 +1,6 @@
 /* profctl start: begins a capture of running processes. */
 #include <inttypes.h>
+#include <unistd.h>
 
 #include "capture_options.h"
 #include "collect.h"
@@ -72,6 +73,9 @@ static int run(const struct invocation *call)
 	else
 		announce(collecting ? stderr : stdout, capture, &spec, collecting);
 	warn_if_idle(capture);
+	if (spec.selector.pids.count && link_outer_pid() != getpid())
+		log_warning(
+			"the daemon is in another pid namespace; --pid takes the column PID of 'profctl ps'");
 	return collecting
 	               ? collect_until_interrupted(&collection, socket, object_int(capture, "id", 0), signals)
 	               : EXIT_SUCCESS;

@@ -23,6 +23,7 @@ def test_the_daemon_is_found_or_missed(node, tmp_path):
     checks = doctor(node)
     assert list(checks) == [
         "daemon",
+        "service",
         "rights",
         "memory",
         "io_uring",

@@ -1,0 +1,145 @@
+#include "users.h"
+
+#include "capture.h"
+#include "tap.h"
+
+#define MEMORY_CHECK_NS (100 * NS_PER_MS)
+
+static struct user *user_find(const struct daemon *daemon, uid_t uid)
+{
+	ARRAY_EACH (user, &daemon->users)
+		if ((*user)->uid == uid)
+			return *user;
+	return NULL;
+}
+
+void user_add_client(struct client *client)
+{
+	client->user = user_find(client->daemon, client->peer.uid);
+	if (!client->user) {
+		client->user = *ARRAY_PUSH(&client->daemon->users) = xcalloc(1, sizeof *client->user);
+		client->user->uid = client->peer.uid;
+	}
+	*ARRAY_PUSH(&client->user->clients) = client;
+}
+
+void user_remove_client(struct client *client)
+{
+	struct user *user = client->user;
+	__auto_type users = &client->daemon->users;
+	ARRAY_DROP(&user->clients, client);
+	if (user->clients.count)
+		return;
+	ARRAY_DROP(users, user);
+	free(user->clients.items);
+	free(user);
+	if (users->count == 0) {
+		free(users->items);
+		*users = (__typeof__(*users)){0};
+	}
+}
+
+const char *user_check_processes(const struct daemon *daemon, uid_t uid)
+{
+	int64_t count = 0;
+	ARRAY_EACH (client, &daemon->clients)
+		count += (*client)->peer.uid == uid;
+	return count < daemon->config.quotas.processes
+	               ? NULL
+	               : "its user has as many processes attached as ProcessesPerUser allows";
+}
+
+const char *user_check_mapping(const struct client *client, uint64_t bytes)
+{
+	ARRAY_EACH (other, &client->user->clients)
+		if ((*other)->region)
+			bytes += shm_total_bytes((*other)->hello.ring_bytes, (*other)->hello.ring_count);
+	return bytes <= (uint64_t)client->daemon->config.quotas.address_space_bytes
+	               ? NULL
+	               : "its user's rings exceed AddressSpacePerUser; lower PROFD_RING_BYTES or PROFD_MAX_THREADS";
+}
+
+static size_t open_bytes(const struct open_spans *spans)
+{
+	size_t bytes = spans->capacity * sizeof *spans->items;
+	ARRAY_EACH (span, spans)
+		bytes += sizeof *span->lane + (1 + span->begin->payload_cells) * sizeof *span->begin;
+	return bytes;
+}
+
+static size_t client_bytes(const struct client *client)
+{
+	if (client->is_surplus)
+		return 0;
+	size_t bytes = sizeof *client + client->names.size + client->metadata_bytes.size +
+	               client->rings.count * sizeof *client->rings.items + open_bytes(&client->open);
+	ARRAY_EACH (tap, &client->taps)
+		bytes += sizeof **tap + (*tap)->encoder.times.capacity + (*tap)->encoder.body.capacity +
+		         open_bytes(&(*tap)->open);
+	return bytes;
+}
+
+/* What a history remembers of a process that is gone goes before a process that lives. */
+static struct client *first_to_go(const struct user *user)
+{
+	struct client *largest = NULL;
+	size_t most = 0;
+	ARRAY_EACH (client, &user->clients) {
+		size_t bytes = client_bytes(*client);
+		if (bytes && (*client)->state > CLIENT_LEAVING)
+			return *client;
+		if (bytes > most && client_is_live(*client)) {
+			largest = *client;
+			most = bytes;
+		}
+	}
+	return largest;
+}
+
+static void check_memory(const struct user *user, size_t quota)
+{
+	size_t bytes = 0;
+	ARRAY_EACH (client, &user->clients)
+		bytes += client_bytes(*client);
+	for (struct client *client; bytes > quota && (client = first_to_go(user));) {
+		bytes -= client_bytes(client);
+		client->is_surplus = true;
+		if (client_is_live(client))
+			client_reject(
+				client,
+				"its user's names and open spans exceed MemoryPerUser, and it has the most");
+	}
+}
+
+void users_check_memory(struct daemon *daemon)
+{
+	/* Memory grows only in a drain, so without one there is no reason to wake. */
+	if (daemon->memory_checked.drained_bytes == daemon->totals.drained_bytes &&
+	    daemon->now.ns < daemon->memory_checked.ns + MEMORY_CHECK_NS)
+		return;
+	if (!daemon_reached(daemon, daemon->memory_checked.ns + MEMORY_CHECK_NS))
+		return;
+	daemon->memory_checked.ns = daemon->now.ns;
+	daemon->memory_checked.drained_bytes = daemon->totals.drained_bytes;
+	ARRAY_EACH (user, &daemon->users)
+		check_memory(*user, daemon->config.quotas.memory_bytes);
+}
+
+size_t user_history_budget(const struct capture *capture)
+{
+	double asked = 0, quota = (double)capture->daemon->config.quotas.history_bytes;
+	ARRAY_EACH (other, &capture->daemon->captures)
+		if ((*other)->owner.uid == capture->owner.uid && (*other)->spec.history_ns &&
+		    (*other)->state == CAPTURE_RUNNING)
+			asked += MIN((double)(*other)->spec.history_bytes, quota);
+	double bytes = MIN((double)capture->spec.history_bytes, quota);
+	return (size_t)(asked <= quota ? bytes : bytes * quota / asked);
+}
+
+size_t user_windows(const struct daemon *daemon, uid_t owner)
+{
+	size_t count = 0;
+	ARRAY_EACH (capture, &daemon->captures)
+		count += (*capture)->owner.uid == owner ? (*capture)->windows.count : 0;
+	return count;
+}

@@ -1,0 +1,86 @@
+"""One daemon for several users and containers: the quotas, and what it forgets."""
+
+import pytest
+from capture_rig import Host, Puppet, Timeline, needs_mounts, needs_root
+from harness import PROFCTL, ROOT, wait_until
+
+ALICE, BOB = 61002, 61003
+
+
+@pytest.fixture
+def host():
+    with Host() as host:
+        yield host
+
+
+def serve(host, text):
+    (host.folder / "profd.conf").write_text(f"[Daemon]\n{text}\n")
+    host.share().start_daemon("--config", "profd.conf")
+
+
+def test_the_shipped_config_is_valid_with_its_examples(host):
+    lines = (ROOT / "systemd/profd.conf").read_text().splitlines()
+    serve(host, "\n".join(line if line.startswith("# ") else line.lstrip("#") for line in lines))
+    assert host.json("reload")["rules"] == 2
+
+
+@needs_root
+def test_captures_are_counted_by_user(host):
+    serve(host, "CapturesPerUser=1")
+    host.start(user=ALICE)
+    assert "CapturesPerUser" in host.ctl("start", user=ALICE, status=1).stderr
+    host.start(user=BOB)
+
+
+@needs_root
+def test_a_users_histories_share_their_quota(host):
+    serve(host, "HistoryPerUser=1M")
+    jobs = [host.puppet(user=user) for user in (ALICE, BOB)]
+    first, second = (host.start("--history", "1h", user=ALICE) for _ in range(2))
+    bobs = host.start("--history", "1h", "--history-size", "1M", user=BOB)
+    for _ in range(4):
+        for job in jobs:
+            job.do("spans 50000")
+        host.ctl("status")
+    sizes = [host.capture(each)["bytes"] for each in (first, second, bobs)]
+    assert 0 < sizes[0] <= 512 << 10
+    assert 0 < sizes[1] <= 512 << 10 < sizes[2] <= 1 << 20
+    assert "HistoryPerUser" in host.capture(first)["warnings"][0]
+    assert not host.capture(bobs)["warnings"]
+
+
+def test_a_long_capture_forgets_the_jobs_that_have_ended(host):
+    host.serve()
+    host.puppet()
+    capture = host.start()
+    for _ in range(20):
+        host.puppet(attach=False).exit()
+    wait_until(lambda: host.capture(capture)["matched"] == 21, "the jobs")
+    wait_until(lambda: host.capture(capture)["processes"] == 1, "their ends")
+    assert host.capture(capture)["jobs"] == 1
+
+
+def test_stop_and_record_both_get_the_trace_that_stop_ends(host):
+    host.serve()
+    job = Puppet(host.spawn(PROFCTL, "record", "-o", "recorded", "--", host.programs["puppet"]))
+    job.do("begin work", "end")
+    (capture,) = host.json("status")["captures"]
+    assert host.stop(capture["id"]).outline() == ["work"]
+    job.exit()
+    assert Timeline.in_folder(host.folder / "recorded").outline() == ["work"]
+    assert host.stop(capture["id"]).outline() == ["work"], "also if record was the quicker"
+
+
+@needs_mounts
+def test_a_daemon_that_cannot_see_the_jobs_pids_still_tells_them_apart(host):
+    host.start_daemon(
+        "--pid", "--fork", "--kill-child", "--mount-proc", host.programs["profd"], program="unshare"
+    )
+    jobs = [Puppet(host.spawn("unshare", "--pid", "--fork", host.programs["puppet"])) for _ in range(2)]
+    assert len({process["job"] for process in host.wait_for_processes(2)}) == 2
+    host.start()
+    jobs[0].do("begin first", "end")
+    jobs[1].do("begin second", "end")
+    timeline = host.stop()
+    assert sorted(timeline.outline(each) for each in timeline.processes) == [["first"], ["second"]]
+    host.kill(host.daemon)
