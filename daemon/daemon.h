@@ -41,6 +41,7 @@ struct reloads {
 struct daemon {
 	const char *runtime_dir, *state_dir;
 	char host[HOST_NAME_MAX + 1];
+	char id[9]; /* random, to tell apart nodes that share a host name */
 	const char *config_path; /* NULL if it has none */
 	bool config_may_be_absent;
 	struct config config;

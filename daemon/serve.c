@@ -2,6 +2,8 @@
 
 #include <errno.h>
 #include <signal.h>
+#include <stdio.h>
+#include <sys/random.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 
@@ -160,10 +162,19 @@ static void run(struct server *server)
 	metrics_stop(daemon);
 }
 
+static void name_daemon(struct daemon *daemon)
+{
+	gethostname(daemon->host, sizeof daemon->host - 1);
+	uint32_t id;
+	if (getrandom(&id, sizeof id, GRND_NONBLOCK) != sizeof id)
+		id = (uint32_t)clock_ns(CLOCK_MONOTONIC);
+	snprintf(daemon->id, sizeof daemon->id, "%08x", id);
+}
+
 int daemon_serve(struct daemon *daemon, struct error *err)
 {
 	struct server server = {.daemon = daemon, .signals = -1, .was_busy = true};
-	gethostname(daemon->host, sizeof daemon->host - 1);
+	name_daemon(daemon);
 	timeline_init(&daemon->timeline);
 	int result = io_loop_new(&daemon->loop, err);
 	if (result == 0)

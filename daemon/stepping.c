@@ -10,6 +10,7 @@
 #define LAGGARD_NS (30 * NS_PER_S)
 /* How long `record` waits for ranks that attach after the others have finished. */
 #define LATE_RANK_NS (2 * NS_PER_S)
+#define MAX_STRIDE (1 << 20)
 
 static bool has_stepped(const struct member *member)
 {
@@ -31,6 +32,29 @@ static int64_t safe_base(const struct client *client)
 	return step_of(client) + 1 + (int64_t)(LEAD_NS / MAX(MAX(step_ns, so_far_ns), NS_PER_US));
 }
 
+/* The fewest steps, as a power of two, that take a second. The first step holds the program's start. */
+static int64_t shared_stride(const struct client *client)
+{
+	uint64_t count = client->step.count, steps = MIN(MAX(count, 1) - 1, SHM_RECENT_STEPS);
+	double total_ns = 0;
+	for (uint64_t i = count - steps; i < count; i++)
+		total_ns += (double)client->region->statistics.recent[i % SHM_RECENT_STEPS].duration_ns;
+	int64_t stride = 1;
+	while (stride < MAX_STRIDE && (double)stride * total_ns < (double)steps * NS_PER_S)
+		stride *= 2;
+	return stride;
+}
+
+/* Nodes that are given one time stand a step or so apart then, and their daemons cannot confer. Rounded up,
+ * their bases differ only if a multiple of the stride lies between them. */
+static int64_t shared_base(const struct capture_spec *spec, const struct client *client)
+{
+	bool on_many_nodes =
+		*spec->name && spec->at_unix_ns && object_int(&client->metadata.root, "world_size", 0) > 1;
+	int64_t stride = on_many_nodes ? shared_stride(client) : 1;
+	return (safe_base(client) + stride - 1) / stride * stride;
+}
+
 void stepping_plan(const struct capture *capture, struct job *job)
 {
 	const struct capture_spec *spec = &capture->spec;
@@ -46,7 +70,7 @@ void stepping_plan(const struct capture *capture, struct job *job)
 		struct shm_step step; /* afresh, as the last drain may be long ago */
 		if (SHM_LOAD((*client)->region->status.step, &step) % 2 == 0)
 			(*client)->step = step;
-		job->schedule.base = MAX(job->schedule.base, safe_base(*client));
+		job->schedule.base = MAX(job->schedule.base, shared_base(spec, *client));
 	}
 }
 

@@ -50,8 +50,8 @@ static void add_name_part(struct buffer *name, const char *text)
 		buffer_add_byte(name, '-');
 }
 
-/* [NAME-]HOST-[JOB-]DATE-TIME-MICROSECONDS-cCAPTURE-wWINDOW, which sorts by time, and is unique also where
- * several daemons share a folder. */
+/* [NAME-]HOST-[JOB-]DATE-TIME-MICROSECONDS-DAEMON-cCAPTURE-wWINDOW, which sorts by time, and is unique also
+ * where several daemons share a folder. */
 static char *trace_name(const struct window *window)
 {
 	const struct capture *capture = window->capture;
@@ -62,8 +62,9 @@ static char *trace_name(const struct window *window)
 	char date[32];
 	strftime(date, sizeof date, "%Y%m%d-%H%M%S",
 	         gmtime_r(&(time_t){window->opened.unix_ns / NS_PER_S}, &(struct tm){0}));
-	buffer_printf(&name, "%s-%06" PRId64 "-c%" PRId64 "-w%04" PRId64, date,
-	              window->opened.unix_ns % NS_PER_S / NS_PER_US, capture->id, window->number);
+	buffer_printf(&name, "%s-%06" PRId64 "-%s-c%" PRId64 "-w%04" PRId64, date,
+	              window->opened.unix_ns % NS_PER_S / NS_PER_US, capture->daemon->id, capture->id,
+	              window->number);
 	buffer_text(&name);
 	return name.data;
 }

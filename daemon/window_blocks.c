@@ -83,6 +83,7 @@ void window_write_start(struct window *window)
 {
 	struct buffer out = new_map();
 	pack_text(&out, "writer", "profd " PROFD_VERSION);
+	pack_text(&out, "daemon", window->capture->daemon->id);
 	pack_text(&out, "name", *window->capture->spec.name ? window->capture->spec.name : window->name);
 	pack_identity(window, &out);
 	pack_int(&out, "begin_ns", window->begin_ns);
