@@ -23,7 +23,13 @@ static bool open_from_daemon(const char *name, struct trace **ret_trace, int *re
 	return true;
 }
 
-int input_open(char *const *paths, size_t count, struct trace **ret_trace, struct error *err)
+void input_show_warnings(const struct trace *trace, size_t shown)
+{
+	for (; shown < trace->warnings.count; shown++)
+		log_warning("%s", trace->warnings.items[shown]);
+}
+
+int input_open_as_recorded(char *const *paths, size_t count, struct trace **ret_trace, struct error *err)
 {
 	struct progress progress = {.label = "Reading"};
 	int result;
@@ -31,7 +37,33 @@ int input_open(char *const *paths, size_t count, struct trace **ret_trace, struc
 		result = trace_open_with_progress((const char *const *)paths, count, show_import, &progress,
 		                                  ret_trace, err);
 	progress_done(&progress);
-	for (size_t i = 0; result == 0 && i < (*ret_trace)->warnings.count; i++)
-		log_warning("%s", (*ret_trace)->warnings.items[i]);
+	if (result == 0)
+		input_show_warnings(*ret_trace, 0);
 	return result;
+}
+
+int input_align(struct trace *trace, struct parts *ret_parts, struct error *err)
+{
+	struct progress progress = {.label = "Aligning"};
+	size_t shown = trace->warnings.count;
+	trace_watch_progress(trace, progress_show, &progress);
+	int result = parts_align(trace, ret_parts, err);
+	trace_watch_progress(trace, NULL, NULL);
+	progress_done(&progress);
+	input_show_warnings(trace, shown);
+	return result;
+}
+
+int input_open(char *const *paths, size_t count, struct trace **ret_trace, struct error *err)
+{
+	AUTO_PARTS struct parts parts = {0};
+	int result = input_open_as_recorded(paths, count, ret_trace, err);
+	if (result < 0 || (*ret_trace)->files.count < 2 ||
+	    (result = input_align(*ret_trace, &parts, err)) < 0)
+		return result;
+	size_t shown = (*ret_trace)->warnings.count;
+	parts_warn_of_shifts(&parts, *ret_trace);
+	parts_warn_of_gaps(&parts, *ret_trace);
+	input_show_warnings(*ret_trace, shown);
+	return 0;
 }

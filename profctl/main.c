@@ -23,6 +23,7 @@
 	X(diagnose) \
 	X(report) \
 	X(diff) \
+	X(merge) \
 	X(export) \
 	X(reload) \
 	X(doctor)

@@ -47,11 +47,14 @@ struct trace_device {
 	const msgpack_object *properties; /* all of them, under the keys of PyTorch's deviceProperties */
 };
 
-/* One input: a window of a capture, or an imported file. */
+/* A part of the trace, with one clock: one daemon's window of a capture, or an imported file. A file that was
+ * written from several parts gives them back, so they may share a path. */
 struct trace_file {
+	uint32_t index; /* in the trace's `files` */
 	char *path;
 	char *host, *name;
 	int64_t begin_ns, end_ns;
+	int64_t shift_ns;           /* what has been added to its times since they were recorded */
 	bool cut;                   /* it lacks its end */
 	const msgpack_object *info; /* the keys of its INFO blocks, with times as stored */
 };
@@ -94,7 +97,7 @@ struct trace {
 };
 
 /* Opens .profd files and Chrome JSON as one trace. A folder stands for the .profd files in it or, if it has
- * none, for its JSON files. "-" is standard input. */
+ * none, for its JSON files. "-" is standard input. What several inputs hold is read once. */
 int trace_open(const char *const *paths, size_t count, struct trace **ret_trace, struct error *err);
 
 /* The same, and tells how far the import of each JSON file is. `total_bytes` is 0 for a pipe. */
@@ -116,6 +119,18 @@ static inline void trace_close_pointer(struct trace **trace)
 /* If the trace is one .profd file with its end, or one imported file, writes that file as it is and
  * returns 1. Otherwise returns 0, or -errno. */
 int trace_copy_whole_file(const struct trace *trace, int fd);
+
+/* Adds to all the times of each part. `shifts_ns` goes by the parts' indexes. */
+void trace_shift(struct trace *trace, const int64_t *shifts_ns);
+
+/* Whether their pids count on one node. Nodes may share a host name. */
+bool trace_same_node(const struct trace_process *a, const struct trace_process *b);
+
+/* Whether they are one process, in one window or in two. */
+bool trace_same_process(const struct trace_process *a, const struct trace_process *b);
+
+/* What the ranks of one job share on all nodes: its id, or "" if each node made one up. */
+const char *trace_shared_job(const struct trace_process *process);
 
 /* NULL if the process did not describe that device. */
 const struct trace_device *trace_find_device(const struct trace_process *process, uint32_t id);

@@ -30,20 +30,25 @@ void trace_describe_losses(struct buffer *out, const struct trace_losses *losses
 
 void trace_describe_window(struct buffer *out, const struct trace_file *file)
 {
-	trace_describe_entries(out, file->info,
-	                       (const char *const[]){"begin_ns", "end_ns", "cut", "warnings", NULL});
+	trace_describe_entries(
+		out, file->info,
+		(const char *const[]){"begin_ns", "end_ns", "cut", "warnings", "shift_ns", NULL});
 	pack_int(out, "begin_ns", file->begin_ns);
 	pack_int(out, "end_ns", file->end_ns);
 	pack_bool(out, "cut", file->cut);
+	if (file->shift_ns)
+		pack_int(out, "shift_ns", file->shift_ns);
 }
 
 void trace_describe_process(struct buffer *out, const struct trace_process *process)
 {
 	static const char *const rewritten[] = {"clock",     "begin_time", "end_time", "begin_ns", "end_ns",
 	                                        "host",      "state",      "dropped",  "damaged",  "metadata",
-	                                        "trace_pid", "lanes",      "trimmed",  NULL};
+	                                        "trace_pid", "lanes",      "trimmed",  "part",     NULL};
 	trace_describe_entries(out, process->description, rewritten);
 	pack_text(out, "host", process->host);
+	if (process->file->index)
+		pack_int(out, "part", process->file->index);
 	pack_text(out, "state", trace_process_state_name(process->state));
 	trace_describe_losses(out, &process->losses);
 }

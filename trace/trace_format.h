@@ -11,6 +11,7 @@
 #define TRACE_MAGIC "\x89PROFD\r\n"
 #define TRACE_VERSION 1
 #define TRACE_MAX_BLOCK_BYTES (16u << 20) /* before and after compression */
+#define TRACE_PART_KEY "part.%zu"         /* in the INFO of a file that was written from several parts */
 
 struct trace_file_header {
 	char magic[8];

@@ -19,16 +19,24 @@ struct rewriter {
 	uint64_t events;
 };
 
+static void write_part(struct rewriter *rewriter, const struct export_job *job, size_t index)
+{
+	struct buffer *packed = &rewriter->packed;
+	struct trace_file part = export_cut_window(job, job->trace->files.items[index]);
+	AUTO_FREE char *key = xasprintf(TRACE_PART_KEY, index);
+	size_t map = pack_map(packed, NULL), inner = pack_map(packed, key);
+	trace_describe_window(packed, &part);
+	pack_close(packed, inner);
+	pack_close(packed, map);
+	trace_write_description(rewriter->writer, TRACE_BLOCK_INFO, 0, packed);
+}
+
 static void write_window(struct rewriter *rewriter, const struct export_job *job)
 {
 	const struct trace *trace = job->trace;
 	struct buffer *packed = &rewriter->packed;
 	struct trace_file window = {.begin_ns = trace->begin_ns, .end_ns = trace->end_ns};
-	for (size_t i = 0; i < trace->files.count; i++) {
-		window.info = window.info ?: trace->files.items[i]->info;
-		window.cut |= trace->files.items[i]->cut;
-	}
-	window = export_cut_window(job, &window);
+	window = export_cut_window(job, trace->files.count == 1 ? trace->files.items[0] : &window);
 	size_t map = pack_map(packed, NULL);
 	trace_describe_window(packed, &window);
 	size_t list = pack_array(packed, "warnings");
@@ -37,6 +45,8 @@ static void write_window(struct rewriter *rewriter, const struct export_job *job
 	pack_close(packed, list);
 	pack_close(packed, map);
 	trace_write_description(rewriter->writer, TRACE_BLOCK_INFO, 0, packed);
+	for (size_t i = 0; trace->files.count > 1 && i < trace->files.count; i++)
+		write_part(rewriter, job, i);
 }
 
 static void write_lanes(struct rewriter *rewriter, const struct trace_process *process)

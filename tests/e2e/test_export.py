@@ -164,8 +164,11 @@ def test_gzip_pipes_and_folders_give_the_same_json(tmp_path):
 
 
 def test_more_files_than_may_be_open_become_one(tmp_path, awkward_file):
+    """Each is of another window, as copies are read once."""
+    trace = json.loads(export(awkward_file, "-o", "-").stdout)
     for number in range(200):
-        (tmp_path / f"{number}.profd").write_bytes(awkward_file.read_bytes())
+        trace["profd"]["windows"][0]["window"] = number
+        export("-", "-o", tmp_path / f"{number}.profd", input=json.dumps(trace).encode())
     command = [
         "sh",
         "-c",

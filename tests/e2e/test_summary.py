@@ -243,4 +243,6 @@ def test_steps_that_are_given_twice_get_a_warning(tmp_path):
     path = tmp_path / "steps.json"
     path.write_text(json.dumps({"traceEvents": steps}))
     assert "several of the traces" not in run_summary(path).stderr
-    assert "several of the traces" in run_summary(path, path).stderr
+    overlapping = tmp_path / "overlapping.json"
+    overlapping.write_text(json.dumps({"traceEvents": steps[1:]}))
+    assert "several of the traces" in run_summary(path, overlapping).stderr

@@ -99,8 +99,7 @@ static struct analysis_process *find_process(struct analysis *analysis, const st
 {
 	for (size_t i = analysis->processes.count; i-- > 0;) {
 		const struct trace_process *known = analysis->processes.items[i]->source;
-		if (known->pid == source->pid && known->rank == source->rank && known->file != source->file &&
-		    strcmp(known->host, source->host) == 0 && strcmp(known->job, source->job) == 0)
+		if (known->file != source->file && trace_same_process(known, source))
 			return analysis->processes.items[i];
 	}
 	return *ARRAY_PUSH(&analysis->processes) = xcalloc(1, sizeof(struct analysis_process));
@@ -114,7 +113,7 @@ static const struct analysis_process *find_trainer(const struct measure *measure
 		const struct analysis_process *other = measure->analysis->processes.items[i];
 		bool related = other->source->pid == source->parent_pid ||
 		               (other->source->rank == source->rank && analysis_has_helper_role(source));
-		if (related && other->steps.count && strcmp(other->source->host, source->host) == 0)
+		if (related && other->steps.count && trace_same_node(other->source, source))
 			return other;
 	}
 	return NULL;

@@ -1,5 +1,7 @@
 /* Finds each collective on all its ranks. The shortest of its durations is the transfer; the rest is waiting.
  */
+#include "collectives.h"
+
 #include "measure.h"
 #include "shapes.h"
 #include "sorter.h"
@@ -89,8 +91,7 @@ static uint32_t find_tally(struct measure *measure, struct trace_bytes name, str
 	return number;
 }
 
-/* In PyTorch's own traces, the arguments are on an operator around the span. */
-static struct trace_bytes collective_args(const struct trace_event *event)
+struct trace_bytes collective_args(const struct trace_event *event)
 {
 	for (const struct trace_event *outer = event; outer; outer = outer->parent)
 		if (trace_arg_packed(outer->args, "Collective name").size)
@@ -98,8 +99,7 @@ static struct trace_bytes collective_args(const struct trace_event *event)
 	return event->args;
 }
 
-/* A kernel takes its name from the span that launched it, which is the same whatever the algorithm. */
-static const struct trace_event *named_by(const struct trace_event *event)
+const struct trace_event *collective_named_by(const struct trace_event *event)
 {
 	for (const struct trace_event *outer = event; outer; outer = outer->parent)
 		if (outer->type == TRACE_EVENT_SPAN && outer->kind == TRACE_KIND_COMMUNICATION)
@@ -132,7 +132,7 @@ static void add_call(struct measure *measure, const struct trace_event *event, u
 
 void collectives_add(struct measure *measure, const struct trace_event *event)
 {
-	const struct trace_event *span = named_by(event);
+	const struct trace_event *span = collective_named_by(event);
 	unsigned traits = event_traits(measure, span);
 	if (event->type == TRACE_EVENT_SPAN && measure->process->has_communication_kernels &&
 	    !(traits & TRAIT_HOST_BACKEND))

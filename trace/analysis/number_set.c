@@ -1,8 +1,14 @@
 #include "number_set.h"
 
 #include <errno.h>
+#include <inttypes.h>
 
+#include "buffer.h"
 #include "units.h"
+
+enum {
+	MAX_SPOKEN_RANGES = 32
+};
 
 int number_set_parse(struct number_set *set, const char *text, struct error *err)
 {
@@ -26,4 +32,52 @@ bool number_set_has(const struct number_set *set, int64_t number)
 		if (number >= set->ranges.items[i].first && number <= set->ranges.items[i].last)
 			return true;
 	return set->ranges.count == 0;
+}
+
+void number_set_append(struct number_set *set, int64_t number)
+{
+	size_t count = set->ranges.count;
+	if (count && set->ranges.items[count - 1].last >= number - 1)
+		set->ranges.items[count - 1].last = number;
+	else
+		*ARRAY_PUSH(&set->ranges) = (struct number_range){number, number};
+}
+
+static int compare_ranges(const void *left, const void *right)
+{
+	const struct number_range *a = left, *b = right;
+	return (a->first > b->first) - (a->first < b->first);
+}
+
+struct number_set number_set_complement(struct number_set *set, int64_t end)
+{
+	struct number_set rest = {0};
+	if (set->ranges.count)
+		qsort(set->ranges.items, set->ranges.count, sizeof *set->ranges.items, compare_ranges);
+	int64_t next = 0;
+	ARRAY_EACH (range, &set->ranges) {
+		if (next < MIN(range->first, end))
+			*ARRAY_PUSH(&rest.ranges) = (struct number_range){next, MIN(range->first, end) - 1};
+		next = MAX(next, MIN(range->last, end - 1) + 1);
+	}
+	if (next < end)
+		*ARRAY_PUSH(&rest.ranges) = (struct number_range){next, end - 1};
+	return rest;
+}
+
+char *number_set_phrase(const struct number_set *set, const char *noun)
+{
+	AUTO_BUFFER struct buffer text = {0};
+	const struct number_range *ranges = set->ranges.items;
+	size_t count = set->ranges.count;
+	if (noun)
+		buffer_printf(&text, "%s%s ", noun, count == 1 && ranges->first == ranges->last ? "" : "s");
+	for (size_t i = 0; i < MIN(count, MAX_SPOKEN_RANGES); i++) {
+		buffer_printf(&text, "%s%" PRId64, i ? "," : "", ranges[i].first);
+		if (ranges[i].last > ranges[i].first)
+			buffer_printf(&text, "-%" PRId64, ranges[i].last);
+	}
+	if (count > MAX_SPOKEN_RANGES)
+		buffer_add_text(&text, " and more");
+	return xstrdup(buffer_text(&text));
 }

@@ -19,3 +19,14 @@ struct number_set {
 int number_set_parse(struct number_set *set, const char *text, struct error *err);
 
 bool number_set_has(const struct number_set *set, int64_t number);
+
+/* ---- For these, a set with no ranges is empty. ---- */
+
+/* `number` is no lower than any number in the set. */
+void number_set_append(struct number_set *set, int64_t number);
+
+/* The numbers from 0 up to but not including `end` that the set lacks. It sorts the set. */
+struct number_set number_set_complement(struct number_set *set, int64_t end);
+
+/* "rank 3" or "ranks 0-2,5", and with no noun "0-2,5". A long list is shortened. The caller frees it. */
+char *number_set_phrase(const struct number_set *set, const char *noun);

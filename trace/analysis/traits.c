@@ -57,11 +57,14 @@ unsigned traits_of_name(const char *name)
 {
 	bool waits = strstr(name, "Synchronize") || (strstr(name, "Memcpy") && !strstr(name, "Async"));
 	bool on_host = starts_with(name, "gloo:") || starts_with(name, "mpi:");
+	bool on_device =
+		starts_with(name, "nccl:") || starts_with(name, "xccl:") || starts_with(name, "hccl:");
 	bool point_to_point = strstr(name, ":send") || strstr(name, ":recv");
 	return TRAIT_KNOWN | (uses_tensor_cores(name) ? TRAIT_TENSOR_CORE : 0) |
 	       (is_eligible(name) ? TRAIT_ELIGIBLE : 0) | (is_backward(name) ? TRAIT_BACKWARD : 0) |
 	       (waits ? TRAIT_WAITS : 0) | (strstr(name, "Pageable") ? TRAIT_PAGEABLE : 0) |
-	       (on_host ? TRAIT_HOST_BACKEND : 0) | (point_to_point ? TRAIT_POINT_TO_POINT : 0);
+	       (on_host ? TRAIT_HOST_BACKEND : 0) | (on_device ? TRAIT_DEVICE_BACKEND : 0) |
+	       (point_to_point ? TRAIT_POINT_TO_POINT : 0);
 }
 
 unsigned traits_learn(struct traits *traits, const struct trace_event *event)

@@ -12,11 +12,12 @@ enum trait {
 	TRAIT_PAGEABLE = 1 << 5,     /* a copy */
 	TRAIT_HOST_BACKEND = 1 << 6, /* a collective that runs on the host even if there is a GPU */
 	TRAIT_POINT_TO_POINT = 1 << 7,
+	TRAIT_DEVICE_BACKEND = 1 << 8, /* a span that only launches a collective */
 };
 
 /* Zero it and free(traits.by_name.items). */
 struct traits {
-	ARRAY(uint8_t) by_name;
+	ARRAY(uint16_t) by_name;
 };
 
 /* `name` is followed by a NUL. */

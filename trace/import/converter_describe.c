@@ -60,26 +60,27 @@ static void describe_clock(struct describer *describer)
 	finish_block(describer, TRACE_BLOCK_CLOCK, 0);
 }
 
-/* An export of several windows becomes one, with the first one's keys. */
-static bool describe_own_windows(struct describer *describer)
+static void copy_own_window(struct describer *describer, const msgpack_object *window)
+{
+	trace_describe_entries(&describer->out, window, own_window_keys);
+	copy_unix_time(describer, window, "begin_ns");
+	copy_unix_time(describer, window, "end_ns");
+}
+
+/* An export of several windows keeps them apart. */
+static void describe_own_parts(struct describer *describer)
 {
 	msgpack_object_array windows = object_array(describer->own, "windows");
-	if (windows.size == 0)
-		return false;
-	const msgpack_object *earliest = windows.ptr;
-	const msgpack_object *latest = windows.ptr;
-	bool cut = false;
-	for (const msgpack_object *window = windows.ptr; window < windows.ptr + windows.size; window++) {
-		if (object_int(window, "begin_ns", 0) < object_int(earliest, "begin_ns", 0))
-			earliest = window;
-		if (object_int(window, "end_ns", 0) > object_int(latest, "end_ns", 0))
-			latest = window;
-		cut |= object_bool(window, "cut");
+	struct buffer *out = &describer->out;
+	for (size_t i = 0; windows.size > 1 && i < windows.size; i++) {
+		AUTO_FREE char *key = xasprintf(TRACE_PART_KEY, i);
+		pack_map(out, NULL);
+		size_t map = pack_map(out, key);
+		copy_own_window(describer, &windows.ptr[i]);
+		pack_bool(out, "cut", object_bool(&windows.ptr[i], "cut"));
+		pack_close(out, map);
+		finish_block(describer, TRACE_BLOCK_INFO, 0);
 	}
-	trace_describe_entries(&describer->out, windows.ptr, own_window_keys);
-	copy_unix_time(describer, earliest, "begin_ns");
-	copy_unix_time(describer, latest, "end_ns");
-	return cut;
 }
 
 static void describe_window(struct describer *describer, const struct buffer *warnings, bool cut)
@@ -87,9 +88,11 @@ static void describe_window(struct describer *describer, const struct buffer *wa
 	const struct converter *converter = describer->converter;
 	struct buffer *out = &describer->out;
 	pack_map(out, NULL);
-	if (describer->own) {
-		cut |= describe_own_windows(describer);
-	} else {
+	msgpack_object_array windows = object_array(describer->own, "windows");
+	if (windows.size == 1) {
+		copy_own_window(describer, windows.ptr);
+		cut |= object_bool(windows.ptr, "cut");
+	} else if (!describer->own) {
 		pack_text(out, "writer", "profd " PROFD_VERSION " import");
 		copy_value(out, "host", object_get(describer->header, "host_name"));
 		if (converter->begin_ns <= converter->end_ns) {
@@ -215,6 +218,7 @@ void converter_describe(struct converter *converter, const struct buffer *warnin
 	unpack(&header, converter->header.data, converter->header.size);
 
 	describe_window(&describer, warnings, cut);
+	describe_own_parts(&describer);
 	describe_clock(&describer);
 	for (size_t i = 0; i < converter->numbered.count; i++) {
 		describe_process(&describer, converter->numbered.items[i], cut);

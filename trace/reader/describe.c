@@ -178,15 +178,16 @@ static void describe_window(struct trace_reader *reader, struct reader_process *
 	struct reader_file *file = process->file;
 	process->in_cycles = object_text_is(model->description, "clock", "cycles");
 	process->trimmed = object_bool(model->description, "trimmed");
-	model->begin_ns = file->model.begin_ns;
-	model->end_ns = file->model.end_ns;
+	process->clock = file->clock;
+	model->begin_ns = model->file->begin_ns;
+	model->end_ns = model->file->end_ns;
 	if (process->last_time && !object_get(model->file->info, "begin_ns"))
 		model->begin_ns = reader_unix_ns(process, process->first_time);
 	process->has_begin = read_edge(process, "begin_time", "begin_ns", &model->begin_ns);
 	process->has_end = read_edge(process, "end_time", "end_ns", &model->end_ns);
 	/* In a cut file, events may be newer than the last description. */
 	int64_t last_ns = process->last_time ? reader_unix_ns(process, process->last_time) : model->end_ns;
-	if ((file->model.cut || !process->has_end) && last_ns > model->end_ns) {
+	if ((model->file->cut || !process->has_end) && last_ns > model->end_ns) {
 		model->end_ns = last_ns;
 		process->has_end = false;
 	}
@@ -200,6 +201,9 @@ static void describe_process(struct trace_reader *reader, struct reader_process 
 {
 	struct trace_process *model = &process->model;
 	const msgpack_object *description = model->description = keep_map(reader, &process->description);
+	uint64_t part = object_int(description, "part", 0);
+	if (process->file->parts.count)
+		model->file = &process->file->parts.items[part < process->file->parts.count ? part : 0];
 	model->pid = object_int(description, "pid", 0);
 	model->inner_pid = object_int(description, "inner_pid", model->pid);
 	model->parent_pid = object_int(description, "parent_pid", 0);
@@ -237,15 +241,40 @@ static void widen_window(struct reader_file *file, bool has_begin, bool has_end)
 	model->end_ns = MAX(model->end_ns, model->begin_ns);
 }
 
+static void describe_part(struct trace_file *part, const msgpack_object *info)
+{
+	part->info = info;
+	part->host = copy_text(info, "host");
+	part->name = copy_text(info, "name");
+	part->cut |= object_bool(info, "cut");
+	part->shift_ns = clock_clamp(object_int(info, "shift_ns", 0));
+}
+
+/* The keys "part.0", "part.1" and so on come in that order. */
+static void describe_parts(struct trace_reader *reader, struct reader_file *file)
+{
+	msgpack_object_map entries = object_map(file->model.info, NULL);
+	for (const msgpack_object_kv *entry = entries.ptr; entries.size--; entry++) {
+		AUTO_FREE char *key = xasprintf(TRACE_PART_KEY, file->parts.count);
+		if (!object_text_is(&entry->key, NULL, key))
+			continue;
+		struct trace_file *part = ARRAY_PUSH(&file->parts);
+		*part = file->model;
+		describe_part(part, &entry->val);
+		read_time(file, part->info, "begin_ns", &part->begin_ns);
+		read_time(file, part->info, "end_ns", &part->end_ns);
+		part->end_ns = MAX(part->end_ns, part->begin_ns);
+		reader->held_bytes += 2 * sizeof *part + strlen(part->host) + strlen(part->name);
+	}
+}
+
 int reader_describe(struct trace_reader *reader, struct reader_file *file, struct error *err)
 {
 	if (!reader->zone && !(reader->zone = msgpack_zone_new(MSGPACK_ZONE_CHUNK_SIZE)))
 		return error_errno(err, ENOMEM, "cannot hold its descriptions");
 	struct trace_file *model = &file->model;
-	const msgpack_object *info = model->info = keep_map(reader, &file->info);
-	model->host = copy_text(info, "host");
-	model->name = copy_text(info, "name");
-	model->cut |= object_bool(info, "cut");
+	const msgpack_object *info = keep_map(reader, &file->info);
+	describe_part(model, info);
 	msgpack_object_array warnings = object_array(info, "warnings");
 	for (uint32_t i = 0; i < warnings.size; i++) {
 		msgpack_object_str text = object_text(&warnings.ptr[i], NULL);
@@ -254,6 +283,7 @@ int reader_describe(struct trace_reader *reader, struct reader_file *file, struc
 	trace_clock_anchor(&file->clock, object_int(info, "begin_ns", INT64_MIN));
 	bool has_begin = read_time(file, info, "begin_ns", &model->begin_ns);
 	bool has_end = read_time(file, info, "end_ns", &model->end_ns);
+	describe_parts(reader, file);
 	for (size_t i = 0; i < file->processes.count; i++) {
 		describe_process(reader, file->processes.items[i]);
 		reader->held_bytes += strlen(file->processes.items[i]->model.host);

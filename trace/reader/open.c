@@ -1,5 +1,4 @@
-/* Finds the inputs, brings each into the form of a .profd file that can be read at any offset, and puts their
- * processes in order. */
+/* Finds the inputs, and brings each into the form of a .profd file that can be read at any offset. */
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -83,6 +82,11 @@ static void file_free(struct reader_file *file)
 	free(file->clock.points.items);
 	if (!file->in_scratch)
 		fd_close(&file->fd);
+	ARRAY_EACH (part, &file->parts) {
+		free(part->host);
+		free(part->name);
+	}
+	free(file->parts.items);
 	free(file->model.path);
 	free(file->model.host);
 	free(file->model.name);
@@ -95,8 +99,9 @@ void trace_close(struct trace *trace)
 		return;
 	struct trace_reader *reader = trace->reader;
 	reader_drop_sorted(reader);
-	for (size_t i = 0; i < trace->files.count; i++)
-		file_free((struct reader_file *)trace->files.items[i]);
+	ARRAY_EACH (input, &reader->inputs)
+		file_free(*input);
+	free(reader->inputs.items);
 	for (size_t i = 0; i < trace->warnings.count; i++)
 		free(trace->warnings.items[i]);
 	msgpack_zone_free(reader->zone);
@@ -179,14 +184,14 @@ static int add_input(struct trace *trace, int fd, const char *label, bool can_re
 	struct reader_file *file = xcalloc(1, sizeof *file);
 	file->fd = -1;
 	file->model.path = xstrdup(label);
-	*ARRAY_PUSH(&trace->files) = &file->model;
+	*ARRAY_PUSH(&trace->reader->inputs) = file;
 	int result = attach_input(trace->reader, file, fd, err);
 	if (result < 0)
 		return result;
 	if ((result = reader_scan(trace->reader, file, err)) < 0 ||
 	    (result = reader_describe(trace->reader, file, err)) < 0)
 		return error_wrap(err, result, "cannot read %s", label);
-	if (can_reopen && !file->in_scratch && trace->files.count > MAX_OPEN_FILES)
+	if (can_reopen && !file->in_scratch && trace->reader->inputs.count > MAX_OPEN_FILES)
 		fd_close(&file->fd);
 	return 0;
 }
@@ -250,37 +255,11 @@ static int add_path(struct trace *trace, const char *path, struct error *err)
 	return MIN(count, 0);
 }
 
-static int compare_processes(const void *left, const void *right)
-{
-	const struct trace_process *a = *(struct trace_process *const *)left,
-				   *b = *(struct trace_process *const *)right;
-	if (a->rank != b->rank)
-		return (uint64_t)a->rank < (uint64_t)b->rank ? -1 : 1;
-	return a->index < b->index ? -1 : a->index > b->index;
-}
-
 static struct trace *finish(struct trace **opening)
 {
 	struct trace *trace = *opening;
 	*opening = NULL;
-	if (trace->processes.count)
-		qsort(trace->processes.items, trace->processes.count, sizeof *trace->processes.items,
-		      compare_processes);
-	for (size_t i = 0; i < trace->processes.count; i++) {
-		struct reader_process *process = (struct reader_process *)trace->processes.items[i];
-		process->model.index = i;
-		process->bytes_before = trace->reader->event_bytes;
-		trace->reader->event_bytes += process->bytes;
-	}
-	bool any = false;
-	for (size_t i = 0; i < trace->files.count; i++) {
-		const struct trace_file *file = trace->files.items[i];
-		if (file->begin_ns == 0 && file->end_ns == 0)
-			continue;
-		trace->begin_ns = any ? MIN(trace->begin_ns, file->begin_ns) : file->begin_ns;
-		trace->end_ns = any ? MAX(trace->end_ns, file->end_ns) : file->end_ns;
-		any = true;
-	}
+	reader_list_parts(trace->reader);
 	return trace;
 }
 
@@ -315,9 +294,9 @@ int trace_open_fd(int fd, const char *label, struct trace **ret_trace, struct er
 
 int trace_copy_whole_file(const struct trace *trace, int fd)
 {
-	const struct reader_file *file =
-		trace->files.count == 1 ? (struct reader_file *)trace->files.items[0] : NULL;
-	if (!file || !file->has_end_block)
+	const struct trace_reader *reader = trace->reader;
+	const struct reader_file *file = reader->inputs.count == 1 ? reader->inputs.items[0] : NULL;
+	if (!file || !file->has_end_block || reader->shifted)
 		return 0;
 	AUTO_FREE char *chunk = xrealloc(NULL, COPY_BYTES);
 	int result = 0;

@@ -272,7 +272,7 @@ int reader_sort_process(struct trace_reader *reader, struct reader_process *proc
 	struct pairing pairing = {
 		.reader = reader,
 		.process = process,
-		.clock = &process->file->clock,
+		.clock = &process->clock,
 		.rows = sorter_new(SORTER_DEFAULT_BYTES),
 		.device = sorter_new(SORTER_DEFAULT_BYTES),
 		.first_ns = INT64_MAX,

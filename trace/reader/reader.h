@@ -1,6 +1,7 @@
 /* The reader's own state, and the stages that share it:
  *
  *   open.c -> scan.c -> describe.c    when a trace is opened: inputs, their blocks, the model
+ *   parts.c                           then: the inputs become the trace's parts and processes
  *   pair.c -> join.c                  once for a process: records become rows, sorted by time
  *   walk.c, nest.c, streams.c         for each walk: rows become events */
 #pragma once
@@ -29,8 +30,9 @@ struct stored_lane {
 
 struct reader_file {
 	struct trace_file model;
-	int fd;          /* -1 while it is closed to save descriptors */
-	bool in_scratch; /* `fd` is the reader's scratch file */
+	ARRAY(struct trace_file) parts; /* stand in for `model` if the file was written from several */
+	int fd;                         /* -1 while it is closed to save descriptors */
+	bool in_scratch;                /* `fd` is the reader's scratch file */
 	bool has_end_block;
 	uint64_t begin, end;
 	struct merged_map info;
@@ -42,6 +44,7 @@ struct reader_file {
 struct reader_process {
 	struct trace_process model;
 	struct reader_file *file;
+	struct trace_clock clock; /* the file's, whose points it borrows, with the shift of its part */
 	struct merged_map description;
 	bool in_cycles, trimmed;
 	bool has_begin, has_end;        /* the file gives that edge of its window */
@@ -70,6 +73,8 @@ struct sorted_process {
 
 struct trace_reader {
 	struct trace *trace;
+	ARRAY(struct reader_file *) inputs;
+	bool shifted;
 	uint64_t held_bytes, event_bytes;
 	msgpack_zone *zone; /* holds the parsed descriptions */
 	int scratch_fd;     /* imported and piped inputs, one after another */
@@ -90,9 +95,9 @@ struct trace_reader {
 };
 
 /* Converts a time on the process's own clock. */
-static inline int64_t reader_unix_ns(const struct reader_process *process, uint64_t time)
+static inline int64_t reader_unix_ns(struct reader_process *process, uint64_t time)
 {
-	struct trace_clock *clock = &process->file->clock;
+	struct trace_clock *clock = &process->clock;
 	return process->in_cycles ? trace_clock_from_cycles(clock, (int64_t)time)
 	                          : trace_clock_from_monotonic(clock, (int64_t)time);
 }
@@ -148,6 +153,11 @@ void merged_map_done(struct merged_map *map);
 
 /* Fills in the model of a file that has been scanned, and of its processes. */
 int reader_describe(struct trace_reader *reader, struct reader_file *file, struct error *err);
+
+/* ---- parts.c ---- */
+
+/* Lists the parts and processes of all the inputs, each once and in order. */
+void reader_list_parts(struct trace_reader *reader);
 
 /* ---- pair.c ---- */
 

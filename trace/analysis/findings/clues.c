@@ -267,17 +267,13 @@ static int on_worker_event(void *context, const struct trace_event *event)
 	return 0;
 }
 
-static bool same_place(const struct trace_process *a, const struct trace_process *b)
-{
-	return strcmp(a->host, b->host) == 0 && strcmp(a->job, b->job) == 0;
-}
-
 /* A fork server may stand between a trainer and its workers. */
 static bool is_worker_of(const struct trace_process *process, const struct trace_process *trainer)
 {
-	return strstr(process->role, "worker") && process->pid != trainer->pid &&
-	       (process->parent_pid == trainer->pid ||
-	        (trainer->rank >= 0 && process->rank == trainer->rank));
+	return (process->parent_pid == trainer->pid ||
+	        (trainer->rank >= 0 && process->rank == trainer->rank)) &&
+	       process->pid != trainer->pid && strstr(process->role, "worker") &&
+	       strcmp(process->job, trainer->job) == 0 && trace_same_node(process, trainer);
 }
 
 static int gather_member(struct member *member, const struct analysis *analysis, struct error *err)
@@ -286,16 +282,16 @@ static int gather_member(struct member *member, const struct analysis *analysis,
 	int result = 0;
 	for (size_t i = 0; result == 0 && i < analysis->trace->processes.count; i++) {
 		const struct trace_process *process = analysis->trace->processes.items[i];
+		bool is_worker = is_worker_of(process, source);
+		if (!is_worker && !trace_same_process(process, source))
+			continue;
 		struct gatherer gatherer = {member, process, &analysis->options.steps,
 		                            .device_busy_until_ns = process->begin_ns,
 		                            .first_step = TRACE_NO_STEP};
 		struct trace_visitor visitor = {.context = &gatherer, .event = on_event, .leave = on_leave};
-		if (is_worker_of(process, source))
+		if (is_worker)
 			visitor = (struct trace_visitor){.context = member, .event = on_worker_event};
-		else if (process->pid != source->pid || process->rank != source->rank)
-			continue;
-		if (same_place(process, source))
-			result = trace_walk_process(analysis->trace, process, &visitor, err);
+		result = trace_walk_process(analysis->trace, process, &visitor, err);
 		free(gatherer.slots.items);
 		free(gatherer.running.items);
 		free(gatherer.traits.by_name.items);

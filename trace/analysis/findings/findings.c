@@ -38,6 +38,24 @@ void findings_note(struct findings *findings, char *text)
 	*ARRAY_PUSH(&findings->notes) = text;
 }
 
+static void note_missing_ranks(struct findings *findings, const struct job *job)
+{
+	int64_t world_size = job->members.items[0]->source->world_size;
+	struct number_set present = {0};
+	ARRAY_EACH (member, &job->members)
+		*ARRAY_PUSH(&present.ranges) =
+			(struct number_range){(*member)->source->rank, (*member)->source->rank};
+	struct number_set missing = number_set_complement(&present, world_size);
+	AUTO_FREE char *ranks = number_set_phrase(&missing, "rank");
+	if (world_size > (int64_t)job->members.count)
+		findings_note(findings,
+		              xasprintf("The trace has %zu of %" PRId64 " ranks; give the traces of %s too, "
+		                        "to find a straggler among them.",
+		                        job->members.count, world_size, ranks));
+	free(present.ranges.items);
+	free(missing.ranges.items);
+}
+
 static void note_blind_spots(struct findings *findings, const struct job *job)
 {
 	const struct member *first = job->members.items[0];
@@ -53,11 +71,7 @@ static void note_blind_spots(struct findings *findings, const struct job *job)
 		findings_note(
 			findings,
 			xstrdup("With no steps, the recording was judged as one; profd_step() or profd.step() marks them."));
-	if (first->source->world_size > (int64_t)job->members.count)
-		findings_note(findings, xasprintf("The trace has %zu of %" PRId64
-		                                  " ranks; give the others' traces too, "
-		                                  "to find a straggler among them.",
-		                                  job->members.count, first->source->world_size));
+	note_missing_ranks(findings, job);
 	if (job->excused_share >= MIN_EXCUSED_SHARE)
 		findings_note(
 			findings,

@@ -30,15 +30,27 @@ static bool job_accepts(const struct job *job, const struct trace_process *sourc
 		if (rank < 0 || rank == source->rank)
 			return false;
 	}
-	return source->rank >= 0 && strcmp(job->name, source->job) == 0;
+	const struct trace_process *first = job->members.items[0]->source;
+	return source->rank >= 0 && (strcmp(job->name, source->job) == 0 ||
+	                             (strcmp(trace_shared_job(first), trace_shared_job(source)) == 0 &&
+	                              first->world_size == source->world_size));
+}
+
+/* Where each node made up an id, that keeps a node's ranks together. */
+static bool job_has_id(const struct job *job, const char *id)
+{
+	return strcmp(job->members.items[job->members.count - 1]->source->job, id) == 0;
 }
 
 static struct job *job_of(struct jobs *jobs, const struct analysis *analysis,
                           const struct trace_process *source)
 {
-	for (size_t i = 0; i < jobs->list.count; i++)
-		if (job_accepts(&jobs->list.items[i], source))
-			return &jobs->list.items[i];
+	ARRAY_EACH (job, &jobs->list)
+		if (job_has_id(job, source->job) && job_accepts(job, source))
+			return job;
+	ARRAY_EACH (job, &jobs->list)
+		if (job_accepts(job, source))
+			return job;
 	struct job *job = ARRAY_PUSH(&jobs->list);
 	*job = (struct job){.analysis = analysis, .name = source->job};
 	return job;

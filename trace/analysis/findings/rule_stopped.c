@@ -257,7 +257,7 @@ static bool is_dismissed_child(const struct job *job, const struct member *dead)
 			return false;
 	ARRAY_EACH (process, &job->analysis->processes) {
 		const struct trace_process *parent = (*process)->source;
-		if (parent->pid == child->parent_pid && strcmp(parent->host, child->host) == 0)
+		if (parent->pid == child->parent_pid && trace_same_node(parent, child))
 			return parent->rank == child->rank && !analysis_has_helper_role(parent);
 	}
 	return false;

@@ -1,0 +1,100 @@
+#include "convert.h"
+
+#include <errno.h>
+#include <signal.h>
+
+#include "input.h"
+#include "log.h"
+#include "progress.h"
+
+const struct cli_option conversion_options[] = {
+	{"output", 'o', "PATH",
+         "the file or folder to write; gzip if it ends in .gz, and - for standard output"},
+	{"format", 'f', "NAME", "by default the one that PATH's suffix names, or else chrome"},
+	{"ranks", 0, "LIST", "only these ranks, such as 0,4-7"},
+	{"steps", 0, "LIST", "only these steps, such as 10-20 or 10-"},
+	{"time", 0, "RANGE", "only this time after the trace's beginning, such as 1.5s-2s or 500ms-"},
+	{0},
+};
+
+static volatile sig_atomic_t ending_signal;
+
+static void note_signal(int number)
+{
+	ending_signal = number;
+}
+
+/* The first signal lets the export remove its temporary file. A second ends it at once. */
+static void defer_signals(void)
+{
+	const int numbers[] = {SIGINT, SIGTERM, SIGHUP};
+	struct sigaction action = {.sa_handler = note_signal, .sa_flags = SA_RESETHAND}, before;
+	for (size_t i = 0; i < COUNT_OF(numbers); i++)
+		if (sigaction(numbers[i], NULL, &before) == 0 && before.sa_handler != SIG_IGN)
+			sigaction(numbers[i], &action, NULL);
+}
+
+static int report(void *progress, double fraction)
+{
+	return ending_signal ? -ECANCELED : progress_show(progress, fraction);
+}
+
+static int take_cut(const struct invocation *call, struct export_cut *cut)
+{
+	struct error err;
+	ARRAY_EACH (option, &call->options) {
+		int result = 0;
+		if (strcmp(option->name, "ranks") == 0)
+			result = number_set_parse(&cut->ranks, option->value, &err);
+		else if (strcmp(option->name, "steps") == 0)
+			result = number_set_parse(&cut->steps, option->value, &err);
+		else if (strcmp(option->name, "time") == 0)
+			result = export_cut_parse_time(cut, option->value, &err);
+		if (result < 0)
+			return cli_usage(call, "--%s: %s", option->name, err.text);
+	}
+	return 0;
+}
+
+int conversion_init(struct conversion *conversion, const struct invocation *call)
+{
+	struct error err;
+	const char *output = cli_value(call, "output"), *format = cli_value(call, "format");
+	*conversion = (struct conversion){.output = output};
+	ARRAY_EACH (option, &call->options)
+		if (!output && strcmp(option->name, "json") != 0)
+			return cli_usage(call, "--%s needs -o", option->name);
+	if (take_cut(call, &conversion->cut) != 0)
+		return EXIT_USAGE;
+	conversion->format = format ? export_find_format(format, &err) : export_format_of_path(output ?: "");
+	return conversion->format ? 0 : cli_usage(call, "%s", err.text);
+}
+
+void conversion_done(struct conversion *conversion)
+{
+	export_cut_done(&conversion->cut);
+}
+
+int conversion_run(const struct conversion *conversion, struct trace *trace, struct error *err)
+{
+	struct error warning = {0};
+	struct progress progress = {.label = "Exporting"};
+	struct export_options options = {
+		.format = conversion->format,
+		.cut = conversion->cut,
+		.progress = report,
+		.context = &progress,
+		.warning = &warning,
+	};
+	if (strcmp(conversion->output, "-") != 0)
+		defer_signals();
+	size_t shown = trace->warnings.count;
+	int result = export_trace(trace, conversion->output, &options, err);
+	progress_done(&progress);
+	if (ending_signal)
+		raise(ending_signal);
+	input_show_warnings(trace, shown);
+	if (result == 0 && *warning.text)
+		log_warning("%s", warning.text);
+	return result;
+}

@@ -1,0 +1,308 @@
+/* Finds the collectives that parts have in common, and from them the offsets between their clocks. */
+#include <math.h>
+
+#include "analysis.h"
+#include "collectives.h"
+#include "parts.h"
+#include "sorter.h"
+#include "trace_args.h"
+#include "traits.h"
+
+enum {
+	ORDINAL_BITS = 24,
+	MAX_KINDS = 1 << 16,
+	MAX_NAME_BYTES = 256,
+	MAX_LINKS_PER_PART = 16, /* on average */
+};
+
+/* How a call is told from the others of its name and group. */
+enum numbering {
+	BY_SEQUENCE,
+	BY_STEP,
+	BY_ORDER, /* in an imported file with no steps, whose ranks began to record at one line of the program
+	           */
+};
+
+/* Where the current process is in the calls of one name and group. */
+struct counter {
+	const struct trace_process *process;
+	int64_t series;
+	uint64_t ordinal;
+};
+
+struct call {
+	struct sort_record record;
+	uint32_t process;
+	bool by_order;
+	bool may_only_launch; /* it stands for nothing if the process has communication kernels */
+	int64_t begin_ns, end_ns;
+};
+
+struct process_facts {
+	bool has_kernels, has_steps;
+	uint64_t calls_by_order;
+};
+
+struct linker {
+	struct trace *trace;
+	struct traits traits;
+	struct buffer key;
+	struct intern_table kinds;
+	ARRAY(struct counter) counters; /* by kind */
+	struct sorter *calls;
+	struct process_facts *facts; /* by process */
+	const struct trace_process *process;
+	bool step_is_whole;
+
+	ARRAY(struct call) found; /* the calls under one key, by time */
+	struct intern_table pairs;
+	ARRAY(struct clock_link) links; /* by pair */
+};
+
+bool parts_is_rank(const struct trace_process *process)
+{
+	return process->rank >= 0 && !analysis_has_helper_role(process);
+}
+
+/* ---- Gathering ---- */
+
+/* A collective with a root lets some ranks leave before others have come, and so does an uneven all-to-all.
+ */
+static bool waits_for_all(struct trace_bytes text)
+{
+	static const char *const uneven[] = {"send", "recv", "cast", "toall", "to_all"};
+	AUTO_FREE char *name = xmemdup(text.data, MIN(text.size, MAX_NAME_BYTES));
+	bool reduces = strcasestr(name, "reduce"), scatters = strcasestr(name, "scatter");
+	for (size_t i = 0; i < COUNT_OF(uneven); i++)
+		if (strcasestr(name, uneven[i]))
+			return false;
+	return strcasestr(name, "all") || (reduces == scatters && !strcasestr(name, "gather"));
+}
+
+static struct counter *counter_of(struct linker *linker, enum numbering numbering, struct trace_bytes name,
+                                  struct trace_bytes args)
+{
+	struct buffer *key = &linker->key;
+	struct trace_bytes group = trace_arg_packed(args, "Process Group Name");
+	key->size = 0;
+	pack_int(key, NULL, numbering);
+	pack_int(key, NULL, linker->process->world_size);
+	pack_text(key, NULL, trace_shared_job(linker->process));
+	pack_bytes(key, NULL, name.data, MIN(name.size, MAX_NAME_BYTES));
+	buffer_add(key, group.data, MIN(group.size, MAX_NAME_BYTES));
+	uint32_t kind;
+	if (intern_find(&linker->kinds, key->data, key->size, &kind))
+		return &linker->counters.items[kind];
+	if (linker->counters.count == MAX_KINDS || !waits_for_all(name))
+		return NULL;
+	return ARRAY_AT(&linker->counters, intern(&linker->kinds, key->data, key->size));
+}
+
+static void add_call(struct linker *linker, const struct trace_event *event, bool may_only_launch)
+{
+	const struct trace_process *process = linker->process;
+	struct trace_bytes args = collective_args(event), name = trace_arg_text(args, "Collective name");
+	int64_t sequence = trace_arg_int(args, "Seq", -1);
+	enum numbering numbering = sequence >= 0                  ? BY_SEQUENCE
+	                           : event->step != TRACE_NO_STEP ? BY_STEP
+	                                                          : BY_ORDER;
+	if ((numbering == BY_STEP && !linker->step_is_whole) ||
+	    (numbering == BY_ORDER && object_get(process->file->info, "capture")))
+		return;
+	struct counter *counter =
+		counter_of(linker, numbering, name.size ? name : collective_named_by(event)->text, args);
+	if (!counter)
+		return;
+	int64_t series = numbering == BY_SEQUENCE ? sequence : event->step;
+	bool repeats = counter->process == process && counter->series == series;
+	*counter = (struct counter){process, series, repeats ? counter->ordinal + 1 : 0};
+	linker->facts[process->index].calls_by_order += numbering == BY_ORDER;
+	if (event->state != TRACE_WHOLE)
+		return;
+	struct sort_key key = {counter - linker->counters.items,
+	                       ((uint64_t)series << ORDINAL_BITS) + counter->ordinal,
+	                       sort_from_signed(event->end_ns)};
+	struct call *call = sorter_add(linker->calls, key, sizeof *call);
+	*call = (struct call){call->record,    process->index,  numbering == BY_ORDER,
+	                      may_only_launch, event->begin_ns, event->end_ns};
+}
+
+static int visit(void *context, const struct trace_event *event)
+{
+	struct linker *linker = context;
+	struct process_facts *facts = &linker->facts[linker->process->index];
+	if (event->type == TRACE_EVENT_STEP) {
+		facts->has_steps = true;
+		linker->step_is_whole = event->state == TRACE_WHOLE;
+	}
+	if (event->kind != TRACE_KIND_COMMUNICATION)
+		return 0;
+	if (event->type == TRACE_EVENT_ACTIVITY) {
+		facts->has_kernels = true;
+		add_call(linker, event, false);
+	} else if (event->type == TRACE_EVENT_SPAN) {
+		unsigned traits = traits_of(&linker->traits, event);
+		if (!(traits & TRAIT_DEVICE_BACKEND))
+			add_call(linker, event, !(traits & TRAIT_HOST_BACKEND));
+	}
+	return 0;
+}
+
+/* ---- Matching ---- */
+
+static const struct trace_process *process_of(const struct linker *linker, const struct call *call)
+{
+	return linker->trace->processes.items[call->process];
+}
+
+static bool counts(const struct linker *linker, const struct call *call)
+{
+	const struct process_facts *facts = &linker->facts[call->process];
+	return !(call->may_only_launch && facts->has_kernels) && !(call->by_order && facts->has_steps);
+}
+
+/* Order tells calls apart only between ranks that made equally many. */
+static bool are_comparable(const struct linker *linker, const struct call *a, const struct call *b)
+{
+	return !a->by_order ||
+	       linker->facts[a->process].calls_by_order == linker->facts[b->process].calls_by_order;
+}
+
+static int compare_by_part(const void *left, const void *right, void *linker)
+{
+	uint32_t a = process_of(linker, left)->file->index, b = process_of(linker, right)->file->index;
+	return (a > b) - (a < b);
+}
+
+/* Leaves one call for each part, and returns how many. It has the part's lowest rank. */
+static size_t join_by_part(struct linker *linker, struct call *calls, size_t count)
+{
+	qsort_r(calls, count, sizeof *calls, compare_by_part, linker);
+	size_t kept = 1;
+	for (const struct call *call = calls + 1; call < calls + count; call++) {
+		struct call *joined = &calls[kept - 1];
+		if (compare_by_part(joined, call, linker) != 0) {
+			calls[kept++] = *call;
+			continue;
+		}
+		joined->process = MIN(joined->process, call->process);
+		joined->begin_ns = MAX(joined->begin_ns, call->begin_ns);
+		joined->end_ns = MIN(joined->end_ns, call->end_ns);
+	}
+	return kept;
+}
+
+static float duration_ns(const struct call *call)
+{
+	return (float)MAX(call->end_ns - call->begin_ns, 0);
+}
+
+/* Links the part with the lowest rank to each of the others. */
+static void add_collective(struct linker *linker, struct call *calls, size_t count)
+{
+	count = join_by_part(linker, calls, count);
+	const struct call *hub = calls;
+	float quickest_ns = INFINITY;
+	for (const struct call *call = calls; call < calls + count; call++) {
+		hub = call->process < hub->process ? call : hub;
+		quickest_ns = fminf(quickest_ns, duration_ns(call));
+	}
+	for (const struct call *call = calls; call < calls + count; call++) {
+		uint32_t pair[] = {process_of(linker, hub)->file->index,
+		                   process_of(linker, call)->file->index};
+		uint32_t link;
+		if (call == hub || !are_comparable(linker, hub, call) ||
+		    (linker->links.count >= MAX_LINKS_PER_PART * linker->trace->files.count &&
+		     !intern_find(&linker->pairs, pair, sizeof pair, &link)))
+			continue;
+		clock_link_add(ARRAY_AT(&linker->links, intern(&linker->pairs, pair, sizeof pair)),
+		               (struct clock_sample){(double)(hub->end_ns - call->end_ns), duration_ns(hub),
+		                                     duration_ns(call), quickest_ns});
+	}
+}
+
+/* The index of the call after the longest pause between `from` and `to`. */
+static size_t after_longest_pause(const struct call *calls, size_t from, size_t to)
+{
+	size_t found = to;
+	for (size_t i = from + 1; i < to; i++)
+		if (calls[i].end_ns - calls[i - 1].end_ns > calls[found].end_ns - calls[found - 1].end_ns)
+			found = i;
+	return found;
+}
+
+/* Runs of a program repeat their keys. A rank that comes again as another process shows that one has begun.
+ */
+static void add_runs(struct linker *linker)
+{
+	struct call *calls = linker->found.items;
+	size_t count = linker->found.count, first = 0;
+	struct intern_table ranks = {0};
+	AUTO_FREE size_t *seen_at = xcalloc(count + 1, sizeof *seen_at); /* counts from 1 */
+	for (size_t i = 0; i < count; i++) {
+		const struct trace_process *process = process_of(linker, &calls[i]);
+		size_t *seen = &seen_at[intern(&ranks, &process->rank, sizeof process->rank)];
+		if (*seen > first && !trace_same_process(process_of(linker, &calls[*seen - 1]), process)) {
+			size_t next = after_longest_pause(calls, *seen - 1, i);
+			add_collective(linker, calls + first, next - first);
+			first = next;
+		}
+		*seen = i + 1;
+	}
+	if (count)
+		add_collective(linker, calls + first, count - first);
+	intern_done(&ranks);
+	linker->found.count = 0;
+}
+
+static int match_calls(struct linker *linker, struct error *err)
+{
+	struct sort_key key = {0};
+	sorter_rewind(linker->calls);
+	for (const struct call *call; (call = sorter_next(linker->calls)); key = call->record.key) {
+		if (key.major != call->record.key.major || key.minor != call->record.key.minor)
+			add_runs(linker);
+		if (counts(linker, call))
+			*ARRAY_PUSH(&linker->found) = *call;
+	}
+	add_runs(linker);
+	return sorter_result(linker->calls, err);
+}
+
+static void list_links(struct linker *linker, part_links *links)
+{
+	for (size_t i = 0; i < linker->links.count; i++) {
+		uint32_t pair[2];
+		memcpy(pair, linker->pairs.keys.items[i].data, sizeof pair);
+		const struct trace_file *part = linker->trace->files.items[pair[1]];
+		struct clock_link *link = &linker->links.items[i];
+		struct clock_offset offset = clock_link_offset(link, (double)(part->end_ns - part->begin_ns));
+		if (!isnan(offset.ns))
+			*ARRAY_PUSH(links) = (struct part_link){pair[0], pair[1], link->collectives, offset};
+		free(link->samples.items);
+	}
+}
+
+int parts_find_links(struct trace *trace, part_links *links, struct error *err)
+{
+	struct linker linker = {.trace = trace,
+	                        .calls = sorter_new(SORTER_DEFAULT_BYTES),
+	                        .facts = xcalloc(trace->processes.count + 1, sizeof *linker.facts)};
+	struct trace_visitor visitor = {.order = TRACE_BY_LAUNCH, .context = &linker, .event = visit};
+	int result = 0;
+	for (size_t i = 0; i < trace->processes.count && result == 0; i++)
+		if (parts_is_rank(linker.process = trace->processes.items[i]))
+			result = trace_walk_process(trace, linker.process, &visitor, err);
+	result = result ?: match_calls(&linker, err);
+	list_links(&linker, links);
+	sorter_free(linker.calls);
+	buffer_done(&linker.key);
+	intern_done(&linker.kinds);
+	intern_done(&linker.pairs);
+	free(linker.traits.by_name.items);
+	free(linker.counters.items);
+	free(linker.facts);
+	free(linker.found.items);
+	free(linker.links.items);
+	return result;
+}
