@@ -14,7 +14,8 @@
 
 enum {
 	RETRY_MS = 250,
-	CPU_SAMPLE_MS = 1000, /* so that the CPU time of a killed process is nearly known */
+	MAX_SKIPPED_RETRIES = 31, /* a mask */
+	CPU_SAMPLE_MS = 1000,     /* so that the CPU time of a killed process is nearly known */
 	ARM_WAIT_S = 10,
 	STOP_WAIT_S = 3,
 };
@@ -30,6 +31,7 @@ static struct connection {
 	struct descriptor region, daemon, wake[2];
 	const char *dir;
 	uint32_t number;
+	uint32_t back_off, retries_to_skip;
 	struct shm_control obeyed;
 	_Atomic int ending; /* enum connection_end */
 	_Atomic bool news;
@@ -113,6 +115,10 @@ static void sample_cpu(void)
 /* An eager client records from `attach_ticks` on, without waiting to hear whether a capture wants it. */
 static bool try_connect(bool eager)
 {
+	if (!eager && connection.retries_to_skip) {
+		connection.retries_to_skip--;
+		return false;
+	}
 	int region_fd = descriptor_get(&connection.region);
 	int fd = region_fd < 0
 	                 ? -1
@@ -169,8 +175,18 @@ static void obey(void)
 	}
 }
 
+/* A daemon that hangs up without an answer has refused us, and would do so again. */
+static void back_off(void)
+{
+	uint32_t longer = 2 * connection.back_off + 1;
+	connection.retries_to_skip = connection.obeyed.revision ? 0 : connection.back_off;
+	connection.back_off = connection.obeyed.revision ? 0 : longer & MAX_SKIPPED_RETRIES;
+}
+
 static void disconnect(void)
 {
+	if (connection.daemon.inode)
+		back_off();
 	sources_connect(0, false);
 	obey();
 	descriptor_close(&connection.daemon);

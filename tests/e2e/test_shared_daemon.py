@@ -1,5 +1,8 @@
 """One daemon for several users and containers: the quotas, and what it forgets."""
 
+import socket
+import time
+
 import pytest
 from capture_rig import Host, Puppet, Timeline, needs_mounts, needs_root
 from harness import PROFCTL, ROOT, wait_until
@@ -84,3 +87,16 @@ def test_a_daemon_that_cannot_see_the_jobs_pids_still_tells_them_apart(host):
     timeline = host.stop()
     assert sorted(timeline.outline(each) for each in timeline.processes) == [["first"], ["second"]]
     host.kill(host.daemon)
+
+
+def test_a_refused_client_knocks_ever_more_rarely(host):
+    host.runtime_dir.mkdir()
+    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as refuser:
+        refuser.bind(str(host.runtime_dir / "client.sock"))
+        refuser.listen()
+        began = time.monotonic()
+        host.puppet(attach=False)
+        for _ in range(4):
+            with refuser.accept()[0] as connection:
+                connection.recv(4096)
+    assert time.monotonic() - began >= 0.25 + 0.5 + 1
