@@ -1,9 +1,12 @@
-/* Loads the GPU collector from beside this library, on the library's thread, when it is first wanted. */
+/* Loads the GPU collector on the library's thread, when it is first wanted. */
 #include <dlfcn.h>
 #include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "client.h"
+
+#define CUDA_MODULE "libprofd_cuda.so"
 
 static void *open_beside_us(const char *file)
 {
@@ -17,9 +20,17 @@ static void *open_beside_us(const char *file)
 	return dlopen(path, RTLD_NOW | RTLD_LOCAL);
 }
 
+/* CUDA loads the copy that `profctl run` named, which may be from another install than this library. A second
+ * copy would compete with it for CUPTI. */
+static void *open_injected(const char *file)
+{
+	const char *path = secure_getenv("CUDA_INJECTION64_PATH"), *slash = path ? strrchr(path, '/') : NULL;
+	return slash && strcmp(slash + 1, file) == 0 ? dlopen(path, RTLD_NOW | RTLD_LOCAL) : NULL;
+}
+
 void *modules_find(const char *function)
 {
-	void *module = open_beside_us("libprofd_cuda.so");
+	void *module = open_injected(CUDA_MODULE) ?: open_beside_us(CUDA_MODULE);
 	return module ? dlsym(module, function) : NULL;
 }
 
