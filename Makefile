@@ -1,8 +1,11 @@
 # The front door to the CMake build. Each target installs what it lacks, through .ci/setup.
 #   make               build/bin/profd, build/bin/profctl and build/lib/libprofd.so
 #   make demo          capture a small trainer
+#   make wheel         dist/: the sdist, and a wheel that needs no library but libc
+#   make deb           dist/: the Debian package
 #   make test          the C suite (plain, ASan with UBSan, TSan), the ring's model, the end-to-end tests
 #   make test-interop  tests with other tools and frameworks, which are large downloads
+#   make test-aarch64  the C suite, cross-built and run under qemu-user
 #   make lint          clang-format, clang-tidy, ruff and mypy; `make format` fixes the layout
 #   make bench         every benchmark, one after another
 #   make fuzz          every fuzzer, for FUZZ_SECONDS each
@@ -15,6 +18,8 @@ export PROFD_CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/profd
 export CMAKE_GENERATOR ?= Ninja
 VENV := $(PROFD_CACHE)/venv
 IN_VENV := VIRTUAL_ENV="$(VENV)" PATH="$(VENV)/bin:$$PATH"
+WHEEL_VENV := $(PROFD_CACHE)/wheel
+VERSION = $(shell awk '/^project.profd VERSION/ { print $$3 }' CMakeLists.txt)
 JOBS ?= $(shell nproc)
 ASAN := address,undefined
 FUZZ_SANITIZERS := fuzzer-no-link,$(ASAN)
@@ -32,6 +37,7 @@ pytest = $(IN_VENV) python -m pytest -n $(JOBS) --maxprocesses 8 --dist loadfile
 
 .NOTPARALLEL:
 .PHONY: all demo test test-unit test-e2e test-interop test-build sanitized lint format bench fuzz gpu-bundle clean
+.PHONY: wheel deb test-aarch64
 
 all:
 	$(call setup,build)
@@ -41,6 +47,22 @@ all:
 demo: all
 	$(call compile,build,trainer)
 	@examples/demo.sh
+
+# The libraries that auditwheel adds go under the wheel's prefix, where the programs keep their distance to them.
+wheel:
+	$(call setup,build wheel)
+	rm -rf build/wheel
+	CMAKE_ARGS="-DPROFD_CUDA_ROOTS='$(WHEEL_VENV)' $(CMAKE_ARGS)" \
+		"$(WHEEL_VENV)/bin/python" -m build --no-isolation --outdir build/wheel
+	"$(WHEEL_VENV)/bin/auditwheel" repair --lib-sdir=-$(VERSION).data/data/lib/profd/bundled \
+		--wheel-dir dist build/wheel/*.whl
+	cp build/wheel/*.tar.gz dist
+
+deb: all
+	$(call setup,deb)
+	cpack --config build/CPackConfig.cmake -B build/deb
+	mkdir -p dist
+	mv build/deb/*.deb dist
 
 test: test-unit test-e2e
 
@@ -64,8 +86,14 @@ test-e2e: sanitized
 	$(call pytest)
 
 test-interop: test-build
-	$(call setup,interop interop-venvs)
+	$(call setup,interop interop-venvs wheel deb)
 	$(call pytest,tests/interop)
+
+test-aarch64:
+	$(call setup,build aarch64)
+	$(call configure,build/aarch64,-DPROFD_TESTS=ON --toolchain tests/rigs/aarch64.cmake)
+	$(call compile,build/aarch64)
+	ctest --test-dir build/aarch64 -j $(JOBS) --output-on-failure --no-tests=error
 
 lint:
 	$(call setup,build test lint venv)
@@ -97,4 +125,4 @@ gpu-bundle: test-build
 	$(IN_VENV) python tests/gpu/make_bundle.py build build/gpu-bundle
 
 clean:
-	rm -rf build
+	rm -rf build dist

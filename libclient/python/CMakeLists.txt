@@ -1,5 +1,5 @@
 # Lays out lib/profd/boot and lib/profd/python/profd, with which `profctl run` attaches any Python. The wheel holds
-# the same folders and both programs, and the package once more for site-packages.
+# the same folders and the programs, and the package once more for site-packages.
 if(SKBUILD)
   find_package(Python 3.9 REQUIRED COMPONENTS Interpreter Development.Module)
 else()
@@ -41,20 +41,16 @@ profd_copy_files(${PROJECT_SOURCE_DIR}/libclient/include ${package}/_torch/adapt
 add_custom_target(python ALL DEPENDS ${copies})
 add_dependencies(python python_native)
 
-install(DIRECTORY ${root}/boot ${root}/python DESTINATION lib/profd USE_SOURCE_PERMISSIONS PATTERN __pycache__ EXCLUDE)
+set(as_built USE_SOURCE_PERMISSIONS PATTERN __pycache__ EXCLUDE)
+install(DIRECTORY ${root}/boot ${root}/python DESTINATION ${PROFD_PREFIX}/lib/profd ${as_built})
 if(SKBUILD)
-  set(wheel COMPONENT python USE_SOURCE_PERMISSIONS PATTERN __pycache__ EXCLUDE)
-  install(DIRECTORY ${root}/boot ${root}/python DESTINATION ${SKBUILD_DATA_DIR}/lib/profd ${wheel})
-  install(DIRECTORY ${package} DESTINATION . ${wheel})
-  install(FILES boot/profd.pth DESTINATION . COMPONENT python)
-  install(PROGRAMS $<TARGET_FILE:profd> $<TARGET_FILE:profctl> $<TARGET_FILE:profd-transfer>
-    DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT python)
+  install(DIRECTORY ${package} DESTINATION . ${as_built})
+  install(FILES boot/profd.pth DESTINATION .)
   # A wheel holds no symbolic links, so the library goes in under the name that programs ask for.
-  foreach(folder profd ${SKBUILD_DATA_DIR}/lib)
-    install(PROGRAMS $<TARGET_FILE:client> DESTINATION ${folder} RENAME $<TARGET_SONAME_FILE_NAME:client>
-      COMPONENT python)
+  foreach(folder profd ${PROFD_PREFIX}/lib)
+    install(PROGRAMS $<TARGET_FILE:client> DESTINATION ${folder} RENAME $<TARGET_SONAME_FILE_NAME:client>)
     if(TARGET cuda_module)
-      install(TARGETS cuda_module DESTINATION ${folder} COMPONENT python)
+      install(TARGETS cuda_module DESTINATION ${folder})
     endif()
   endforeach()
 endif()
