@@ -44,7 +44,12 @@ struct stack {
 };
 
 static unsigned generation; /* odd while frames are wanted */
-static PyObject *module_code, *module_namer;
+
+/* For each framework, the code that calls its modules and the function that names them. */
+static struct framework {
+	PyObject *call, *namer;
+} frameworks[4];
+static size_t framework_count;
 
 static PyObject *frames_join_callable(PyObject *self, PyObject *values);
 static PyMethodDef join_definition = {"profd_profile", frames_join_callable, METH_VARARGS, NULL};
@@ -88,11 +93,11 @@ static const struct label *builtin_label(const struct builtin_head *builtin)
 	return label_store(definition, NULL, text);
 }
 
-static profd_span_t module_begin(PyObject *frame)
+static profd_span_t module_begin(PyObject *frame, PyObject *namer)
 {
 	AUTO_OBJECT PyObject *locals = PyObject_GetAttrString(frame, "f_locals");
 	AUTO_OBJECT PyObject *module = locals ? PyMapping_GetItemString(locals, "self") : NULL;
-	AUTO_OBJECT PyObject *name = module ? PyObject_CallFunctionObjArgs(module_namer, module, NULL) : NULL;
+	AUTO_OBJECT PyObject *name = module ? PyObject_CallFunctionObjArgs(namer, module, NULL) : NULL;
 	if (name)
 		return label_begin(label_of_text(name), PROFD_KIND_MODULE);
 	error_discard();
@@ -143,12 +148,15 @@ static void stack_enter_frame(struct stack *stack, PyObject *frame, bool under_w
 	AUTO_OBJECT PyObject *code = api.code_of(frame);
 	if (profd_recording(PROFD_SOURCE_STACKS))
 		call->function = label_begin(code_label(code), PROFD_KIND_FUNCTION);
-	if (code != module_code)
+	const struct framework *framework = frameworks;
+	while (framework < frameworks + framework_count && framework->call != code)
+		framework++;
+	if (framework == frameworks + framework_count)
 		return;
 	call->partial_module = under_way;
 	stack->partial_modules += under_way;
 	if (!stack->partial_modules && profd_recording(PROFD_SOURCE_MODULES))
-		call->module = module_begin(frame);
+		call->module = module_begin(frame, framework->namer);
 }
 
 static void stack_enter_callers(struct stack *stack, PyObject *frame)
@@ -297,8 +305,9 @@ static PyObject *watch_modules(PyObject *Py_UNUSED(module), PyObject *values)
 	PyObject *code, *namer;
 	if (!PyArg_ParseTuple(values, "OO:watch_modules", &code, &namer))
 		return NULL;
-	module_code = object_hold(code);
-	module_namer = object_hold(namer);
+	if (framework_count == Py_ARRAY_LENGTH(frameworks))
+		return PyErr_Format(PyExc_RuntimeError, "too many frameworks have modules");
+	frameworks[framework_count++] = (struct framework){object_hold(code), object_hold(namer)};
 	Py_RETURN_NONE;
 }
 

@@ -2,11 +2,7 @@
 
 from __future__ import annotations
 
-import functools
-import itertools
 import multiprocessing
-from collections import defaultdict
-from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -14,11 +10,11 @@ from torch.multiprocessing.spawn import ProcessContext
 from torch.utils.data._utils import fetch
 
 from .. import _imports, _native
+from .._framework import after, become_launcher, module_namer, watch_forward
 from . import adapter_loader, steps
 
 _FETCHERS = (fetch._MapDatasetFetcher, fetch._IterableDatasetFetcher)
-_module_names: defaultdict[type, dict[int, str]] = defaultdict(dict)
-_module_numbers: defaultdict[str, Iterator[int]] = defaultdict(itertools.count)
+_module_name = module_namer("nn.Module")
 
 
 def install() -> None:
@@ -27,7 +23,7 @@ def install() -> None:
     _watch_phases()
     _watch_workers()
     _watch_process_group()
-    _after(ProcessContext, "__init__", _become_launcher)
+    after(ProcessContext, "__init__", become_launcher)
     _imports.after_import("torch.distributed.elastic.multiprocessing.api", __name__, "watch_torchrun")
     _imports.after_import("torch._dynamo", __name__, "adapt_to_dynamo")
 
@@ -35,7 +31,7 @@ def install() -> None:
 def watch_torchrun() -> None:
     from torch.distributed.elastic.multiprocessing.api import PContext
 
-    _after(PContext, "start", _become_launcher)
+    after(PContext, "start", become_launcher)
 
 
 def adapt_to_dynamo() -> None:
@@ -44,45 +40,15 @@ def adapt_to_dynamo() -> None:
     from .dynamo import never_compile
 
     if "__call__" in vars(OptimizedModule):
-        _watch_forward(OptimizedModule)
+        watch_forward(OptimizedModule)
     never_compile(_module_name, *steps.hot_functions())
-
-
-def _after(owner: object, attribute: str, action: Callable[[], None]) -> None:
-    original = getattr(owner, attribute)
-
-    @functools.wraps(original)
-    def wrapper(*args: Any, **kwargs: Any) -> Any:
-        result = original(*args, **kwargs)
-        action()
-        return result
-
-    setattr(owner, attribute, wrapper)
-
-
-def _become_launcher() -> None:
-    _native.set_metadata("role", "launcher")
-
-
-def _watch_forward(module_class: type) -> None:
-    call = vars(module_class)["__call__"]
-    _native.stand_in(module_class, "__call__", call, _native.Phase(call, "forward", "Forward#"))
 
 
 def _watch_phases() -> None:
     _native.watch_modules(torch.nn.Module.__call__.__code__, _module_name)
-    _watch_forward(torch.nn.Module)
+    watch_forward(torch.nn.Module)
     engine = "_engine_run_backward" if hasattr(torch.autograd, "_engine_run_backward") else "backward"
     setattr(torch.autograd, engine, _native.Phase(getattr(torch.autograd, engine), "backward", "Backward"))
-
-
-def _module_name(module: object) -> str:
-    """Keyed by address, so that no module is kept alive."""
-    names = _module_names[type(module)]
-    if id(module) not in names:
-        class_name = type(module).__name__
-        names[id(module)] = f"nn.Module: {class_name}_{next(_module_numbers[class_name])}"
-    return names[id(module)]
 
 
 def _watch_fetchers(name: str | None) -> None:
@@ -94,7 +60,7 @@ def _watch_workers() -> None:
     # Outside workers the loader's own span covers the fetch. The phase still keeps a dataset's transforms,
     # which are often modules, from counting as a forward pass.
     _watch_fetchers(None)
-    _after(fetch._BaseDatasetFetcher, "__init__", _describe_worker)
+    after(fetch._BaseDatasetFetcher, "__init__", _describe_worker)
     _describe_worker()
 
 
@@ -115,7 +81,7 @@ def _describe_worker() -> None:
 
 def _watch_process_group() -> None:
     if torch.distributed.is_available():
-        _after(torch.distributed.distributed_c10d, "_update_default_pg", _describe_rank)
+        after(torch.distributed.distributed_c10d, "_update_default_pg", _describe_rank)
         _describe_rank()
 
 

@@ -10,8 +10,7 @@ from __future__ import annotations
 import functools
 import gc
 import types
-import weakref
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -20,10 +19,8 @@ from torch.utils.data import DataLoader
 from torch.utils.data.dataloader import _BaseDataLoaderIter
 
 from .. import _imports, _native
+from .._framework import Follower, batch_samples, subclasses
 from . import adapter_loader
-
-# An optimizer that steps this often while the followed one does not takes its place.
-_STEPS_TO_TAKE_OVER = 3
 
 _is_traced: Callable[[], bool] = getattr(
     getattr(torch, "compiler", None), "is_dynamo_compiling", torch._utils.is_compiling
@@ -36,26 +33,7 @@ def _callees_are_compiled() -> bool:
     return bool(getattr(frames, "get_eval_frame_callback", type(None))())
 
 
-class _Follower:
-    """Chooses the one optimizer whose updates are the steps."""
-
-    def __init__(self) -> None:
-        self.stepping = False
-        self.followed: Callable[[], object] = type(None)
-        self.others: dict[int, int] = {}
-
-    def accepts(self, optimizer: object) -> bool:
-        followed = self.followed()
-        if followed is not optimizer:
-            count = self.others[id(optimizer)] = self.others.get(id(optimizer), 0) + 1
-            if followed is not None and count < _STEPS_TO_TAKE_OVER:
-                return False
-            self.followed = weakref.ref(optimizer)
-        self.others.clear()
-        return True
-
-
-_follower = _Follower()
+_follower = Follower()
 
 
 def _ending_step(step: Callable[..., Any]) -> Callable[..., Any]:
@@ -81,16 +59,10 @@ def _ending_step(step: Callable[..., Any]) -> Callable[..., Any]:
     return step_and_count
 
 
-def _subclasses(base: type[object]) -> Iterator[type]:
-    for subclass in base.__subclasses__():
-        yield subclass
-        yield from _subclasses(subclass)
-
-
 def _watch_existing_optimizers() -> None:
     """For a process that attaches at its first span, when its optimizers are already made."""
     classes: list[Any] = [
-        each for each in set(_subclasses(Optimizer)) if getattr(vars(each).get("step"), "hooked", False)
+        each for each in set(subclasses(Optimizer)) if getattr(vars(each).get("step"), "hooked", False)
     ]
     for each in classes:
         each.step = _ending_step(each.step)
@@ -111,19 +83,10 @@ def _watch_optimizers() -> None:
 
 
 def _samples(loader: Any, batch: Any) -> int:
-    """The length of the batch's first field; 0 during evaluation, or if the dataset does its own batching."""
+    """0 during evaluation, or if the dataset does its own batching."""
     if not loader._auto_collation or not torch.is_grad_enabled():
         return 0
-    try:
-        if isinstance(batch, (list, tuple)):
-            batch = batch[0]
-        elif isinstance(batch, Mapping):
-            batch = next(iter(batch.values()))
-        count = batch.size(0) if isinstance(batch, torch.Tensor) else len(batch)
-        nominal = getattr(loader._index_sampler, "batch_size", None) or count
-        return int(nominal if nominal < count or isinstance(batch, (dict, str)) else count)
-    except Exception:  # a collate function may return anything
-        return 0
+    return batch_samples(batch, getattr(loader._index_sampler, "batch_size", None))
 
 
 _load_next = _BaseDataLoaderIter.__next__
@@ -193,9 +156,10 @@ def hot_functions() -> list[Callable[..., Any]]:
     wrappers = [wrap(len) for wrap in (_ending_step, _as_method, _excusing)]
     return [
         *wrappers,
-        _Follower.accepts,
+        Follower.accepts,
         _callees_are_compiled,
         _samples,
+        batch_samples,
         _timed_next,
         _timed_iter,
         _excuse,
