@@ -120,6 +120,7 @@ static void describe_launch(void)
 	static const char *const jobs[] = {"PROFD_JOB", "SLURM_JOB_ID", "TORCHELASTIC_RUN_ID", "PROFD_RUN"};
 	static const char *const ranks[][2] = {
 		{"RANK", "WORLD_SIZE"},
+		{"PADDLE_TRAINER_ID", "PADDLE_TRAINERS_NUM"},
 		{"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
 		{"PMI_RANK", "PMI_SIZE"},
 		{"SLURM_PROCID", "SLURM_NTASKS"},

@@ -151,7 +151,12 @@ extern PyTypeObject *report_type;
 /* ---- phase.c ---- */
 
 extern PyType_Spec phase_spec;
+extern bool phases_muted; /* while the framework records its phases itself */
 void phases_after_fork(void);
+
+/* ---- paddle.c ---- */
+
+extern PyMethodDef paddle_functions[];
 
 /* ---- frames.c ---- */
 

@@ -23,8 +23,11 @@ static _Thread_local bool inside_phase;
 /* Nor is one that a backward pass recomputes, which it may do on other threads. */
 static unsigned backward_passes;
 
+bool phases_muted;
+
 void phases_after_fork(void)
 {
+	phases_muted = false;
 	inside_phase = false;
 	backward_passes = 0;
 }
@@ -46,7 +49,7 @@ static PyObject *phase_call(struct phase *phase, PyObject *values, PyObject *key
 	if (inside_phase || (backward_passes && phase->kind == PROFD_KIND_FORWARD))
 		return PyObject_Call(phase->function, values, keywords);
 	profd_span_t token = 0;
-	if (profd_recording(PROFD_SOURCE_SPANS) && phase->name != Py_None)
+	if (profd_recording(PROFD_SOURCE_SPANS) && phase->name != Py_None && !phases_muted)
 		token = label_begin(phase_label(phase, values), phase->kind);
 	bool backward = phase->kind == PROFD_KIND_BACKWARD;
 	if (backward) /* gradients are exchanged while it runs */

@@ -1,0 +1,15 @@
+/* Puts a function of ours in front of one that a framework's libraries export and call. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+struct rebinding {
+	const char *symbol;
+	void *replacement;
+	void **original; /* the caller looks it up; while it is NULL, nothing is redirected */
+	size_t slots;    /* counts the libraries whose calls were redirected */
+};
+
+/* Applies to the loaded libraries whose paths begin with `folder`, for good. Other threads may be calling. */
+void rebind(const char *folder, struct rebinding *rebindings, size_t count);
