@@ -14,13 +14,15 @@
 #include "url.h"
 
 extern const struct export_format export_format_chrome, export_format_perfetto, export_format_tensorboard,
-	export_format_hta, export_format_folded, export_format_csv, export_format_profd,
+	export_format_hta, export_format_folded, export_format_csv, export_format_paddle, export_format_profd,
 	export_format_tensorboard_file;
 
 const struct export_format *const export_formats[] = {
-	&export_format_chrome, &export_format_perfetto,         &export_format_tensorboard,
-	&export_format_hta,    &export_format_folded,           &export_format_csv,
-	&export_format_profd,  &export_format_tensorboard_file, NULL,
+	&export_format_chrome,           &export_format_perfetto,
+	&export_format_tensorboard,      &export_format_hta,
+	&export_format_folded,           &export_format_csv,
+	&export_format_paddle,           &export_format_profd,
+	&export_format_tensorboard_file, NULL,
 };
 
 const struct export_format *export_find_format(const char *name, struct error *err)

@@ -63,6 +63,7 @@ static void add_type(struct request *request, const struct sheet_type *type)
 		if (request->types.items[i] == type)
 			return;
 	*ARRAY_PUSH(&request->types) = type;
+	request->analysis.by_event_type |= strcmp(type->name, "event-types") == 0;
 }
 
 /* Takes "kernels" for "kernel", and "step" for "steps". */
@@ -97,10 +98,13 @@ static int add_grouping(struct request *request, const char *name, struct error 
 	struct analysis_options *options = &request->analysis;
 	if (strcmp(name, "shape") == 0)
 		options->by_shape = true;
+	else if (strcmp(name, "type") == 0)
+		options->by_event_type = true;
 	else if (strcmp(name, "stack") == 0)
 		options->stack_depth = options->stack_depth ?: DEFAULT_STACK_DEPTH;
 	else if (strcmp(name, "name") != 0)
-		return error_set(err, EINVAL, "cannot group by '%s'; choose from name, shape, stack", name);
+		return error_set(err, EINVAL, "cannot group by '%s'; choose from name, shape, stack, type",
+		                 name);
 	return 0;
 }
 
@@ -326,7 +330,7 @@ static const struct cli_option options[] = {
 	{"sort", 's', "KEY",
          "cpu-total, -avg, -max, -min or -self; gpu-...; calls, memory, flops, delay, name"},
 	{"limit", 'n', "ROWS", "the most rows in a table; 0 for all, as in JSON and CSV unless given"},
-	{"group-by", 0, "KEY,...", "split operators by shape or stack"},
+	{"group-by", 0, "KEY,...", "split operators by shape, stack or event type"},
 	{"stack-depth", 0, "FRAMES", "split them by this many innermost frames (5)"},
 	{"detail", 0, NULL, "list what each operator called and launched"},
 	{"per-process", 0, NULL, "sum each process apart"},

@@ -8,6 +8,7 @@ enum proto_wire_type {
 	PROTO_VARINT = 0,
 	PROTO_FIXED64 = 1,
 	PROTO_BYTES = 2,
+	PROTO_FIXED32 = 5,
 };
 
 static inline void proto_varint(struct buffer *out, uint64_t value)

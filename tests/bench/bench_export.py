@@ -10,7 +10,7 @@ from pathlib import Path
 from peak_memory import peak_bytes
 
 ROOT = Path(__file__).resolve().parents[2]
-SUFFIXES = ["json.gz", "pftrace", "tensorboard", "hta", "folded", "csv"]
+SUFFIXES = ["json.gz", "pftrace", "tensorboard", "hta", "folded", "csv", "pb"]
 
 
 def remove(output):

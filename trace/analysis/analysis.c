@@ -79,6 +79,8 @@ static int leave(void *context, const struct trace_event *event)
 	struct measure *measure = context;
 	groups_leave(measure, event, frame_of(measure, event));
 	tally_leave(measure, event, frame_of(measure, event));
+	if (measure->analysis->options.by_event_type)
+		event_types_leave(measure, event, frame_of(measure, event));
 	return 0;
 }
 

@@ -4,6 +4,7 @@
 
 #include <math.h>
 
+#include "event_types.h"
 #include "intern.h"
 #include "number_set.h"
 #include "trace.h"
@@ -14,6 +15,7 @@ struct analysis_options {
 	bool without_helpers;           /* leaves out loader workers and launchers */
 	bool counted_steps_only;        /* also in the sums by name, for a process that has such steps */
 	bool by_process, by_thread, by_shape;
+	bool by_event_type;   /* also fills in `event_types` */
 	uint32_t stack_depth; /* also groups operators by this many of their innermost frames */
 	bool details;         /* also sums what each operator holds */
 	/* May be NULL. Takes the place of trace_watch_progress(), which would start again with each walk. */
@@ -206,7 +208,7 @@ struct group_key {
 	uint8_t kind;   /* enum trace_kind; for activity, enum trace_activity_type */
 	bool detail;    /* its events are also in a group that is no detail */
 	bool communicates;
-	uint32_t unused;
+	uint32_t event_type; /* 0 unless by event type */
 };
 
 struct memory_use {
@@ -233,11 +235,29 @@ struct analysis_group {
 	struct analysis_stat delay_ns;
 };
 
+/* ---- Sums by event type, over all processes ---- */
+
+enum event_union {
+	UNION_HOST,
+	UNION_DEVICE,
+	UNION_ANYWHERE,
+	UNION_WITH_COMPUTATION, /* anywhere, together with the kernels that do not communicate */
+	EVENT_UNIONS,
+};
+
+struct analysis_event_type {
+	double calls[PLACE_COUNT], union_ns[EVENT_UNIONS];
+	/* Of the steps and phases that no phase holds. */
+	double outermost, device_ns;
+	struct analysis_stat host_ns, kernel_ns;
+};
+
 struct analysis {
 	struct trace *trace;
 	struct analysis_options options;
 	ARRAY(struct analysis_process *) processes; /* by rank, with the helpers last */
 	ARRAY(struct analysis_group) groups;        /* in order of first sight; some have no calls */
+	struct analysis_event_type event_types[EVENT_TYPES];
 	bool has_shapes, has_stacks;
 	struct intern_table texts;
 };

@@ -89,6 +89,9 @@ static struct group_key key_of(const struct measure *measure, const struct trace
 		.type = event->type,
 		.kind = is_work ? event->activity->type : event->kind,
 		.communicates = event->kind == TRACE_KIND_COMMUNICATION,
+		.event_type = options->by_event_type && event->type != TRACE_EVENT_MEMORY
+	                              ? event_type_of(event)
+	                              : 0,
 	};
 }
 

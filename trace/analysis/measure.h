@@ -67,6 +67,8 @@ struct measure {
 	int64_t covered_until_ns[STEP_VALUES];
 	uint64_t pageable_call_id, launch_call_id;
 	double allocated_bytes[PLACE_COUNT];
+
+	int64_t type_until_ns[EVENT_TYPES][EVENT_UNIONS]; /* where the walk by time is */
 };
 
 static inline double event_ns(const struct trace_event *event)
@@ -131,6 +133,10 @@ void groups_enter(struct measure *measure, const struct trace_event *event, stru
 void groups_leave(struct measure *measure, const struct trace_event *event, struct frame *frame);
 void groups_add_work(struct measure *measure, const struct trace_event *work, bool selected);
 void groups_add_memory(struct measure *measure, const struct trace_event *event, bool selected);
+
+/* event_types.c */
+void event_types_leave(struct measure *measure, const struct trace_event *event, const struct frame *frame);
+void event_types_add(struct measure *measure, const struct trace_event *event); /* by time */
 
 /* memory.c */
 void memory_add(struct measure *measure, const struct trace_event *event, bool selected);

@@ -174,6 +174,8 @@ static int visit(void *context, const struct trace_event *event)
 {
 	struct sweep *sweep = context;
 	enum activity activity = ACTIVE_NOTHING;
+	if (sweep->measure->analysis->options.by_event_type)
+		event_types_add(sweep->measure, event);
 	if (is_device_work(event))
 		add_work(sweep, event);
 	else if (event->type == TRACE_EVENT_CALL)
@@ -192,6 +194,7 @@ int timeline_measure(struct measure *measure, struct error *err)
 	                      .busy_until_ns = extent->begin_ns};
 	for (int i = 0; i < ACTIVE_NOTHING; i++)
 		sweep.until_ns[i] = INT64_MIN;
+	memset(measure->type_until_ns, 0, sizeof measure->type_until_ns);
 	struct trace_visitor visitor = {.order = TRACE_BY_TIME, .context = &sweep, .event = visit};
 	int result = trace_walk_process(measure->trace, measure->source, &visitor, err);
 	advance(&sweep, extent->end_ns);

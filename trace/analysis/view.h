@@ -56,6 +56,9 @@ void fill_model(struct view *view);
 void fill_step_times(struct view *view);
 void fill_steps(struct view *view);
 
+/* event_types.c */
+void fill_event_types(struct view *view);
+
 /* view_ranks.c */
 void fill_distributed(struct view *view);
 void fill_distributed_steps(struct view *view);

@@ -59,6 +59,10 @@ static double net_bytes(const struct analysis_cost *cost, enum analysis_place pl
 static void add_variant(struct view *view, const struct analysis_group *group)
 {
 	const struct analysis *analysis = view->analysis;
+	if (analysis->options.by_event_type)
+		sheet_text(view->sheet, "event_type", "Type", UNIT_WORD,
+		           group->key.type == TRACE_EVENT_MEMORY ? ""
+		                                                 : event_type_name(group->key.event_type));
 	if (analysis->options.by_shape)
 		sheet_bytes(view->sheet, "shapes", "Input shapes", UNIT_NAME | SHOW_IF_ANY,
 		            analysis_text(analysis, group->key.shapes));
@@ -299,7 +303,8 @@ static bool picks_allocating(const struct view *view, const struct analysis_grou
 
 void fill_memory(struct view *view)
 {
-	listing_fill(view, &(struct listing){picks_allocating, add_memory, SORT_MEMORY, .mixed = true});
+	listing_fill(view, &(struct listing){picks_allocating, add_memory, SORT_MEMORY, .mixed = true,
+	                                     .nests = view->analysis->options.details});
 	view->sheet->why_empty = NO_MEMORY_EVENTS;
 }
 

@@ -26,6 +26,7 @@ const struct sheet_type sheet_types[] = {
 	{"module", "module", "Modules", fill_module},
 	{"function", "function", "Python functions", fill_function},
 	{"event", NULL, "Spans, calls and GPU work", fill_event},
+	{"event-types", NULL, "Time by event type", fill_event_types},
 	{0},
 };
 
