@@ -68,8 +68,8 @@ def test_layers_workers_and_ranks(job):
     modules = by("name", tables(job.folder, "--view", "module")["module"])
     assert modules["nn.Layer: Conv2D_0"]["calls"] == 4
     assert modules["nn.Layer: Conv2D_0"]["parent"] == "nn.Layer: Sequential_0"
-    processes = by("role", job.trace["profd"]["processes"])
-    assert {role: (each["rank"], each["state"]) for role, each in processes.items()} == {
+    processes = {each["metadata"]["role"]: each for each in job.trace["profd"]["processes"]}
+    assert {role: (each["metadata"]["rank"], each["state"]) for role, each in processes.items()} == {
         "trainer": (1, "exited"),
         "loader worker 0": (1, "exited"),
     }
@@ -141,7 +141,8 @@ def test_pb_has_the_tree_of_each_thread(job, read):
 
 def test_pb_has_shapes_and_memory(read):
     operators = {node["name"]: node for node in nodes(read["whole"], "Operator")}
-    assert operators["concat dygraph"]["input_shapes"] == {"x": [[2], [3]]}
+    assert list(operators["concat dygraph"]["input_shapes"]) == ["x"]
+    assert read["whole"]["shapes"]["concat dygraph"] == [[[2], [3]]]
     sizes = [node["increase_bytes"] for node in nodes(read["whole"], "Allocate", "Free")]
     assert [size for size in sorted(sizes) if abs(size) == 1_000_000] == [-1_000_000, 1_000_000]
     assert "Memory Summary - Place(cpu)" in read["whole"]["tables"]
