@@ -135,8 +135,10 @@ int main(int argc, char **argv)
 		log_warning("cannot leave the working directory");
 	if (result == 0 && !options.check_config)
 		result = daemon_serve(&daemon, &err);
-	if (result < 0)
+	if (result < 0) {
 		log_error("%s", err.text);
+		manager_say_failed(result, &err);
+	}
 	config_done(&daemon.config);
 	return result < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -33,6 +33,10 @@ void manager_say_stopping(void)
 {
 }
 
+void manager_say_failed(__attribute__((unused)) int result, __attribute__((unused)) const struct error *err)
+{
+}
+
 void manager_advance(__attribute__((unused)) struct daemon *daemon)
 {
 }
@@ -142,6 +146,11 @@ void manager_say_reloading(void)
 void manager_say_stopping(void)
 {
 	sd_notify(false, "STOPPING=1\nSTATUS=Finishing the open traces");
+}
+
+void manager_say_failed(int result, const struct error *err)
+{
+	sd_notifyf(false, "ERRNO=%d\nSTATUS=%.*s", -result, (int)strcspn(err->text, "\n"), err->text);
 }
 
 static void say_status(struct daemon *daemon)

@@ -4,7 +4,7 @@
 
 #include "daemon.h"
 
-/* Takes the manager's variables out of the environment, so call it before any thread or child starts. From
+/* Changes the environment, so call it before any thread or child starts. From
  * here on, the log goes to the journal with its fields if standard error does. */
 int manager_init(struct error *err);
 
@@ -14,6 +14,7 @@ int manager_take_socket(int type);
 void manager_say_ready(void);
 void manager_say_reloading(void);
 void manager_say_stopping(void);
+void manager_say_failed(int result, const struct error *err);
 
 /* Feeds the watchdog, and keeps the line in `systemctl status` current. */
 void manager_advance(struct daemon *daemon);

@@ -133,6 +133,17 @@ def test_a_reload_keeps_captures_and_a_bad_file_changes_nothing(node):
     assert diagnosis(node, "service", user="alice")["status"] == "ok"
 
 
+def test_a_daemon_that_cannot_start_says_why_and_jobs_run_on(node):
+    node.path(CONFIG).write_text("[Daemon]\nMemoryPerUser=lots\n")
+    job = Puppet(node.spawn("puppet", user="alice"))
+    wait_until(lambda: node.unit("ActiveState", "profd.socket") == "failed", "systemd to give up")
+    assert f"{CONFIG}:2: MemoryPerUser: 'lots' is not a size" in node.unit("StatusText")
+    job.do("spans 1000")
+    node.path(CONFIG).write_text("")
+    node.sh("systemctl reset-failed profd; systemctl restart profd")
+    node.wait_for_processes(1)
+
+
 def test_a_stop_finishes_the_open_traces(node):
     job = job_of(node, "alice")
     node.start(user="alice")
