@@ -1,25 +1,59 @@
-"""A C span's cost beside two reads of its clock, with the daemon draining. Goal: 1.5x, and about 1 ns off."""
+"""A C span's cost beside two reads of its clock, LTTng-UST and Tracy, each with its collector draining.
+Goals: 1.25x the clock reads, with p99.9 under 1 µs; off, 1.5x LTTng-UST."""
 
 from span_job import SpanJob
 
+import span_peers  # isort: skip
+
+
+def row(label, figures, base, dropped=""):
+    low, median, high = figures
+    print(f"  {label:24} {median:8.2f} ns  ({low:.2f} to {high:.2f}) {median / base[1]:7.2f}x {dropped}")
+
+
+def beside_peers(kinds):
+    host = SpanJob()
+    peers = [kind(host) for kind in kinds]
+    host.libraries = [peer.library for peer in peers]
+    with host:
+        off = host.measure("cost")
+        host.start()
+        for peer in peers:
+            peer.start()
+        on = host.measure("cost")
+        events, dropped, _ = host.finish()
+        assert events + dropped == on["spans"]
+        print("A span, while recording: median, quartiles, ratio, events dropped")
+        row("two clock reads", on["clock"], on["clock"])
+        row("profd", on["profd"], on["clock"], dropped)
+        for index, peer in enumerate(peers):
+            row(peer.name, on[f"peer{index}"], on["clock"], peer.dropped())
+    print("With nothing recording")
+    labels = {"empty": "an empty loop", "profd": "profd"}
+    if span_peers.Lttng in kinds:
+        labels = {"peer0": "LTTng-UST", **labels}
+    for key, label in labels.items():
+        row(label, off[key], off[next(iter(labels))])
+
+
+def alone(title, **variables):
+    with SpanJob(**variables) as host:
+        host.start()
+        fresh, on, warm = host.measure("tail 200000"), host.measure("cost"), host.measure("tail 2000000")
+        _, dropped, _ = host.finish()
+    print(title)
+    row("profd", on["profd"], on["clock"], dropped)
+    for label, tail in ("the ring's first lap", fresh), ("later, ten times as many", warm):
+        print(f"  {label:24} " + ", ".join(f"{key} {ns:,.0f} ns" for key, ns in tail.items()))
+
 
 def main():
-    print(
-        f"{'clock':10} {'two reads':>10} {'span':>9} {'ratio':>6} {'dropped':>8} "
-        f"{'span off':>9} {'empty loop':>11}"
-    )
-    for clock in (None, "monotonic"):
-        with SpanJob(PROFD_CLOCK=clock) as host:
-            off = host.measure("cost")
-            host.start()
-            on = host.measure("cost")
-            events, dropped, _ = host.finish()
-        assert events + dropped == on["spans"]
-        used = "cycles" if on["uses_cycles"] else "monotonic"
-        print(
-            f"{used:10} {on[used]:7.1f} ns {on['span']:6.1f} ns {on['span'] / on[used]:5.2f}x {dropped:8,} "
-            f"{off['span']:6.2f} ns {off['empty']:8.2f} ns"
-        )
+    kinds = [kind for kind in span_peers.PEERS if kind.installed] if span_peers.isolate() else []
+    for kind in set(span_peers.PEERS) - set(kinds):
+        print(f"{kind.name} is left out: it is not installed, or namespaces are not allowed")
+    beside_peers(kinds)
+    alone("With no peer loaded; each span of a tail is timed, which adds two clock reads")
+    alone("On CLOCK_MONOTONIC, as where the cycle counter is not trusted", PROFD_CLOCK="monotonic")
 
 
 if __name__ == "__main__":

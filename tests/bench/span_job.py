@@ -12,9 +12,11 @@ from harness import BUILD, wait_until
 
 
 class SpanJob(Host):
+    libraries = ()
+
     def __enter__(self):
         self.serve()
-        self.job = self.spawn(BUILD / "tests/rigs/span_costs")
+        self.job = self.spawn(BUILD / "tests/rigs/span_costs", *self.libraries)
         wait_until(lambda: self.job.pid in self.attached())
         return self
 
