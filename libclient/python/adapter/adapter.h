@@ -11,6 +11,11 @@
 
 #define ADAPTER_EXPORT extern "C" __attribute__((visibility("default")))
 
+inline size_t address_hash(const void *address, int bits)
+{
+	return (uintptr_t)address * UINT64_C(0x9e3779b97f4a7c15) >> (64 - bits);
+}
+
 /* The call that a backend's span belongs to. PyTorch carries it along to the backend's threads. */
 struct collective final : c10::DebugInfoBase {
 	static auto slot()

@@ -1,8 +1,6 @@
 /* Records tensor memory on the host, by wrapping PyTorch's CPU allocator. It sees every thread, and leaves
  * the per-thread slot of torch.profiler free. Only blocks allocated while recording are followed. */
-#include <mutex>
-#include <pthread.h>
-#include <unordered_map>
+#include <atomic>
 
 #include <c10/core/CPUAllocator.h>
 
@@ -11,51 +9,83 @@
 namespace
 {
 
-/* A deleter is given no size, so the sizes are kept here. */
+/* A deleter is given no size, so the sizes are kept here: in a fixed table, which needs no lock and no
+ * allocation. A block lies within a few places of its hash. Untouched pages cost nothing. */
 class ledger
 {
 public:
-	std::mutex lock;
-
-	void add(void *block, size_t bytes)
+	bool add(void *block, size_t bytes)
 	{
-		std::lock_guard<std::mutex> guard(lock);
-		sizes[block] = bytes;
-		report(block, (int64_t)bytes);
+		for (entry &place : neighbourhood(block)) {
+			void *free = nullptr;
+			/* [ledger] Acquire: the last block's size has been read. */
+			if (place.block.load(std::memory_order_relaxed) ||
+			    !place.block.compare_exchange_strong(free, block, std::memory_order_acquire))
+				continue;
+			place.bytes = bytes;
+			report(block, (int64_t)bytes);
+			return true;
+		}
+		return false;
 	}
 
+	/* Relaxed loads are enough: whoever frees a block has seen its allocation. */
 	void remove(void *block)
 	{
-		if (total.load(std::memory_order_relaxed) ==
-		    0) /* whoever frees a block has seen its allocation */
+		if (!block || total.load(std::memory_order_relaxed) == 0)
 			return;
-		std::lock_guard<std::mutex> guard(lock);
-		if (auto entry = sizes.extract(block))
-			report(block, -(int64_t)entry.mapped());
+		for (entry &place : neighbourhood(block)) {
+			if (place.block.load(std::memory_order_relaxed) != block)
+				continue;
+			report(block, -(int64_t)place.bytes);
+			/* [ledger] Release. */
+			place.block.store(nullptr, std::memory_order_release);
+			return;
+		}
 	}
 
 private:
+	static constexpr int slot_bits = 20;
+	static constexpr size_t reach = 32;
+
+	struct entry {
+		std::atomic<void *> block;
+		size_t bytes;
+	};
+
+	entry (&neighbourhood(void *block))[reach]
+	{
+		return reinterpret_cast<entry(&)[reach]>(entries[address_hash(block, slot_bits)]);
+	}
+
 	void report(void *block, int64_t bytes)
 	{
-		uint64_t now = total.load(std::memory_order_relaxed) + bytes; /* written under the lock */
-		total.store(now, std::memory_order_relaxed);
+		uint64_t now = total.fetch_add(bytes, std::memory_order_relaxed) + bytes;
 		profd_memory_event event = {sizeof event, -1, (uintptr_t)block, bytes, now, 0};
 		if (profd_recording(PROFD_SOURCE_MEMORY))
 			profd_memory(&event);
 	}
 
-	std::unordered_map<void *, size_t> sizes;
-	std::atomic<uint64_t> total{0};
+	entry entries[(1 << slot_bits) + reach];
+	std::atomic<uint64_t> total;
 };
 
-/* Never freed: tensors outlive static destructors. */
-ledger *blocks;
+ledger blocks;
 c10::Allocator *inner;
 
 void release(void *block)
 {
-	blocks->remove(block);
+	blocks.remove(block);
 	inner->raw_deleter()(block);
+}
+
+void note_overflow()
+{
+	static std::atomic<bool> noted;
+	if (!noted.exchange(true))
+		profd_set_metadata_text("note.memory",
+		                        "some host memory events are missing: over half a million "
+		                        "tensors were alive at once");
 }
 
 struct recording_allocator final : c10::Allocator {
@@ -63,8 +93,9 @@ struct recording_allocator final : c10::Allocator {
 	{
 		c10::DataPtr block = inner->allocate(bytes);
 		if (profd_recording(PROFD_SOURCE_MEMORY) && block.get() &&
-		    block.compare_exchange_deleter(inner->raw_deleter(), release))
-			blocks->add(block.get_context(), bytes);
+		    block.compare_exchange_deleter(inner->raw_deleter(), release) &&
+		    !blocks.add(block.get_context(), bytes))
+			note_overflow();
 		return block;
 	}
 
@@ -86,9 +117,6 @@ void watch_cpu_memory()
 	if (inner)
 		return;
 	inner = c10::GetCPUAllocator();
-	blocks = new ledger;
-	auto unlock = [] { blocks->lock.unlock(); };
-	pthread_atfork([] { blocks->lock.lock(); }, unlock, unlock);
 	auto *wrapper = new recording_allocator;
 	/* Other threads read the allocator with no lock, so all of the above must be visible first. */
 	std::atomic_thread_fence(std::memory_order_release);

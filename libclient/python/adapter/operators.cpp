@@ -58,7 +58,7 @@ profd_name_t name_handle(const char *text)
 	constexpr int slot_bits = 12;
 	static std::atomic<profd_name_t> slots[1 << slot_bits];
 	static std::atomic<const char *> copies[1 << 16];
-	auto &slot = slots[(uintptr_t)text * UINT64_C(0x9e3779b97f4a7c15) >> (64 - slot_bits)];
+	auto &slot = slots[address_hash(text, slot_bits)];
 	/* Relaxed is enough for a guess. */
 	profd_name_t name = slot.load(std::memory_order_relaxed);
 	/* [name-copy] Acquire. */
