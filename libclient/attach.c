@@ -1,13 +1,10 @@
-/* The life of the client: making its region, and what fork and exit do to it. */
-#include <fcntl.h>
+/* The life of the client: attaching, and what fork and exit do to it. */
 #include <stdlib.h>
-#include <sys/mman.h>
-#include <sys/resource.h>
-#include <unistd.h>
 
 #include "collectors.h"
 #include "connection.h"
 #include "mirror.h"
+#include "region.h"
 #include "shm_socket.h"
 #include "sources.h"
 #include "writer.h"
@@ -44,8 +41,7 @@ static int configure(const struct profd_options *given)
 			return -EINVAL;
 		for (size_t i = offsetof(struct profd_options, reserved); i < given->struct_size; i++)
 			if (((const char *)given)[i])
-				return -E2BIG; /* a newer caller set a field that this library does not know
-				                */
+				return -E2BIG; /* a newer caller set a field that is unknown here */
 		import_struct(&options, sizeof options, given);
 	}
 	uint64_t ring_bytes = setting(options.ring_bytes, "PROFD_RING_BYTES", DEFAULT_RING_BYTES);
@@ -61,55 +57,14 @@ static int configure(const struct profd_options *given)
 	return 0;
 }
 
-/* Growing a file past the job's size limit would kill it with SIGXFSZ, so it gets fewer rings instead. */
-static int fit_file_size_limit(void)
-{
-	struct rlimit limit;
-	if (getrlimit(RLIMIT_FSIZE, &limit) < 0)
-		return -errno;
-	while (shm_total_bytes(client.ring_bytes, client.ring_count) > limit.rlim_cur) {
-		if (client.ring_count == 1)
-			return -EFBIG;
-		client.ring_count /= 2;
-	}
-	return 0;
-}
-
-/* Returns the descriptor, or -errno. */
-static int region_create(struct shm_region **ret_region)
-{
-	int result = fit_file_size_limit();
-	if (result < 0)
-		return result;
-	size_t bytes = shm_total_bytes(client.ring_bytes, client.ring_count);
-	int fd = memfd_create("profd", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-	if (fd < 0)
-		return -errno;
-	void *region = MAP_FAILED;
-	/* A file that could shrink could crash the daemon with SIGBUS. */
-	if (ftruncate(fd, (off_t)bytes) == 0 &&
-	    fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0)
-		region = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_NORESERVE, fd, 0);
-	if (region == MAP_FAILED) {
-		result = -errno;
-		close(fd);
-		return result;
-	}
-	madvise(region, bytes, MADV_DONTDUMP);
-	*ret_region = region;
-	return fd;
-}
-
 static int region_attach(const struct profd_options *options)
 {
 	int result = forked ? 0 : configure(options);
 	if (result < 0 || (result = writers_create()) < 0)
 		return result;
-	struct shm_region *region = NULL;
-	int fd = region_create(&region);
-	if (fd < 0)
-		return fd;
-	connection_keep_region(fd);
+	struct shm_region *region;
+	if ((result = region_create(&region)) < 0)
+		return result;
 	steps_attach(region, client_ticks());
 	names_attach(region);
 	metadata_attach(region, forked);
@@ -134,6 +89,7 @@ int profd_init(const struct profd_options *options)
 	if (attached)
 		return 0;
 	KEEP_ERRNO;
+	DEFER_CANCEL;
 	if (!client_region())
 		mirror_start();
 	pthread_mutex_lock(&attach_lock);
@@ -154,6 +110,7 @@ struct shm_region *attach_if_forked(void)
 void profd_shutdown(void)
 {
 	KEEP_ERRNO;
+	DEFER_CANCEL;
 	pthread_mutex_lock(&attach_lock);
 	bool was_attached = atomic_exchange(&attached, false);
 	if (!was_attached)
@@ -170,6 +127,7 @@ static void exit_handler(int status, __attribute__((unused)) void *context)
 {
 	if (!attached)
 		return;
+	DEFER_CANCEL;
 	if (status == 0)
 		client_region()->status.exited = UINT32_MAX;
 	connection_stop(CONNECTION_FREEZE);
@@ -213,12 +171,13 @@ static void after_fork_in_parent(void)
 static void after_fork_in_child(void)
 {
 	KEEP_ERRNO;
+	DEFER_CANCEL;
 	struct shm_region *region = atomic_exchange(&client.region, NULL);
 	if (region) {
 		forked = true;
 		connection_forget();
 		writers_forget();
-		munmap(region, shm_total_bytes(client.ring_bytes, client.ring_count));
+		region_forget(region);
 	}
 	collectors_after_fork();
 	lock_parts(FORK_CHILD);

@@ -18,6 +18,20 @@ static inline void errno_restore(const int *saved)
 }
 #define KEEP_ERRNO __attribute__((cleanup(errno_restore), unused)) const int kept_errno = errno
 
+static inline int cancel_disable(void)
+{
+	int former;
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &former);
+	return former;
+}
+
+static inline void cancel_restore(const int *former)
+{
+	pthread_setcancelstate(*former, NULL);
+}
+/* For code that calls the kernel: a thread cancelled there would leave a lock held for good. */
+#define DEFER_CANCEL __attribute__((cleanup(cancel_restore), unused)) const int kept_cancel = cancel_disable()
+
 /* Bits of profd_active_sources that are no source, but send the inlined checks into the library. */
 #define ACTIVE_EAGER (1u << 30)  /* the daemon has not answered yet */
 #define ACTIVE_FORKED (1u << 31) /* a child that attaches at its first use */

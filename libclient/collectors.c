@@ -79,6 +79,7 @@ void collectors_after_fork(void)
 int profd_add_collector(const struct profd_collector *collector)
 {
 	KEEP_ERRNO;
+	DEFER_CANCEL;
 	pthread_mutex_lock(&lock);
 	bool fits = count < MAX_COLLECTORS;
 	if (fits) {

@@ -1,14 +1,15 @@
 #include "connection.h"
 
-#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "collectors.h"
+#include "descriptor.h"
+#include "last_thread.h"
+#include "region.h"
 #include "shm_socket.h"
 #include "sources.h"
 
@@ -20,15 +21,8 @@ enum {
 	STOP_WAIT_S = 3,
 };
 
-/* A job may close descriptors that it did not open, and reuse their numbers. Each use checks the inode, so
- * that nothing is ever sent to, or closed on, a file of the job's. */
-struct descriptor {
-	_Atomic int fd;
-	_Atomic ino_t inode; /* 0 if there is none */
-};
-
 static struct connection {
-	struct descriptor region, daemon, wake[2];
+	struct descriptor daemon, wake[2];
 	const char *dir;
 	uint32_t number;
 	uint32_t back_off, retries_to_skip;
@@ -40,51 +34,16 @@ static struct connection {
 } connection;
 
 static pthread_mutex_t changed_lock = PTHREAD_MUTEX_INITIALIZER;
-static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
+static pthread_cond_t changed;
 
-static ino_t inode_of(int fd)
+/* At load, and in a forked child. Its waits must not stretch when the wall clock is set back. */
+__attribute__((constructor)) static void create_changed(void)
 {
-	struct stat status;
-	return fstat(fd, &status) == 0 ? status.st_ino : 0;
-}
-
-static void descriptor_keep(struct descriptor *descriptor, int fd)
-{
-	descriptor->fd = fd;
-	descriptor->inode = inode_of(fd);
-}
-
-static int descriptor_get(const struct descriptor *descriptor)
-{
-	return descriptor->inode && inode_of(descriptor->fd) == descriptor->inode ? descriptor->fd : -1;
-}
-
-static void descriptor_close(struct descriptor *descriptor)
-{
-	int fd = descriptor_get(descriptor);
-	descriptor->inode = 0;
-	if (fd >= 0)
-		close(fd);
-}
-
-static void ring_bell(const struct descriptor *descriptor)
-{
-	int fd = descriptor_get(descriptor);
-	if (fd >= 0)
-		send(fd, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
-}
-
-/* Empties a socket. False if its other end is gone. */
-static bool silence_bell(const struct descriptor *descriptor)
-{
-	char bells[64];
-	ssize_t got;
-	int fd = descriptor_get(descriptor);
-	if (fd < 0)
-		return false;
-	while ((got = recv(fd, bells, sizeof bells, MSG_DONTWAIT)) > 0)
-		continue;
-	return got < 0 && errno == EAGAIN;
+	pthread_condattr_t attributes;
+	pthread_condattr_init(&attributes);
+	pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+	pthread_cond_init(&changed, &attributes);
+	pthread_condattr_destroy(&attributes);
 }
 
 static void announce_false(_Atomic bool *flag)
@@ -98,7 +57,7 @@ static void announce_false(_Atomic bool *flag)
 static void wait_until_false(const _Atomic bool *flag, int seconds)
 {
 	struct timespec deadline;
-	clock_gettime(CLOCK_REALTIME, &deadline);
+	clock_gettime(CLOCK_MONOTONIC, &deadline);
 	deadline.tv_sec += seconds;
 	pthread_mutex_lock(&changed_lock);
 	while (*flag && pthread_cond_timedwait(&changed, &changed_lock, &deadline) == 0)
@@ -112,6 +71,20 @@ static void sample_cpu(void)
 	SHM_STORE(client_region()->status.cpu, &sample);
 }
 
+static int open_wake_pair(void)
+{
+	int pair[2];
+	if (descriptor_get(&connection.wake[0]) >= 0 && descriptor_get(&connection.wake[1]) >= 0)
+		return 0;
+	descriptor_close(&connection.wake[0]);
+	descriptor_close(&connection.wake[1]);
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, pair) < 0)
+		return -errno;
+	int first = descriptor_keep(&connection.wake[0], pair[0]);
+	int second = descriptor_keep(&connection.wake[1], pair[1]);
+	return first < 0 ? first : second;
+}
+
 /* An eager client records from `attach_ticks` on, without waiting to hear whether a capture wants it. */
 static bool try_connect(bool eager)
 {
@@ -119,13 +92,11 @@ static bool try_connect(bool eager)
 		connection.retries_to_skip--;
 		return false;
 	}
-	int region_fd = descriptor_get(&connection.region);
-	int fd = region_fd < 0
-	                 ? -1
-	                 : shm_connect(connection.dir, SHM_CLIENT_SOCKET, SOCK_SEQPACKET | SOCK_NONBLOCK);
-	if (fd < 0)
+	int fd = shm_connect(connection.dir, SHM_CLIENT_SOCKET, SOCK_SEQPACKET | SOCK_NONBLOCK);
+	if (fd < 0 || descriptor_keep(&connection.daemon, fd) < 0)
 		return false;
-	descriptor_keep(&connection.daemon, fd);
+	open_wake_pair(); /* again, if the job has closed it */
+	int region_fd = region_descriptor();
 	sample_cpu();
 	connection.obeyed = (struct shm_control){0};
 	struct shm_hello hello = {
@@ -138,7 +109,7 @@ static bool try_connect(bool eager)
 		.connection = ++connection.number,
 	};
 	hello.attach_ticks = sources_connect(hello.connection, eager);
-	if (shm_send(fd, &hello, sizeof hello, region_fd) == sizeof hello)
+	if (region_fd >= 0 && shm_send(connection.daemon.fd, &hello, sizeof hello, region_fd) == sizeof hello)
 		return true;
 	descriptor_close(&connection.daemon);
 	return false;
@@ -166,7 +137,7 @@ static void obey(void)
 	bool fresh = atomic_exchange_explicit(&client_region()->status.obeyed, revision,
 	                                      memory_order_release) != revision;
 	if (atomic_exchange(&connection.news, false) || fresh)
-		ring_bell(&connection.daemon);
+		descriptor_ring(&connection.daemon);
 	if (revision || !connection.daemon.inode)
 		announce_false(&connection.arming);
 	if (collectors_prepared() & ~armed) {
@@ -204,27 +175,13 @@ static void sleep_until_needed(void)
 	     deaf || connection.starter_exited ? RETRY_MS
 	     : collectors_prepared()           ? CPU_SAMPLE_MS
 	                                       : -1);
-	if (fds[1].revents && !silence_bell(&connection.wake[0]))
+	if (fds[1].revents && !descriptor_silence(&connection.wake[0]))
 		descriptor_close(&connection.wake[0]);
 }
 
-/* After main calls pthread_exit(), a process ends with its last thread, which ours must not put off. */
-static bool is_last_thread(void)
+static bool job_has_ended(void)
 {
-	enum {
-		FIELDS_FROM_STATE_TO_THREADS = 17
-	};
-	char stat[1024] = {0};
-	int fd = connection.starter_exited ? open("/proc/self/stat", O_RDONLY | O_CLOEXEC) : -1;
-	if (fd < 0)
-		return false;
-	const char *field = read(fd, stat, sizeof stat - 1) > 0 ? strrchr(stat, ')') : NULL;
-	close(fd);
-	if (!field || strncmp(field, ") Z", 3) != 0)
-		return false;
-	for (int i = 0; field && i <= FIELDS_FROM_STATE_TO_THREADS; i++)
-		field = strchr(field + 1, ' ');
-	return field && strtol(field, NULL, 10) <= 2; /* main still counts */
+	return connection.starter_exited && only_our_threads_are_left();
 }
 
 static void starter_exits(__attribute__((unused)) void *unused)
@@ -247,21 +204,23 @@ static void *run(__attribute__((unused)) void *unused)
 	pthread_setname_np(pthread_self(), "profd");
 	if (!connection.daemon.inode)
 		disconnect();
-	for (sleep_until_needed(); !connection.ending && !is_last_thread(); sleep_until_needed()) {
+	for (sleep_until_needed(); !connection.ending && !job_has_ended(); sleep_until_needed()) {
 		if (!connection.daemon.inode)
 			try_connect(false);
-		else if (silence_bell(&connection.daemon))
+		else if (descriptor_silence(&connection.daemon))
 			obey();
 		else
 			disconnect();
 	}
+	if (!connection.ending) /* the process ends with this thread, and then its status is 0 */
+		client_region()->status.exited = UINT32_MAX;
 	if (collectors_prepared())
 		collectors_flush();
 	sample_cpu();
-	if (connection.ending == CONNECTION_DETACH)
-		disconnect();
-	else
+	if (connection.ending == CONNECTION_FREEZE)
 		collectors_freeze();
+	else
+		disconnect(); /* which also ends the CUDA module's thread */
 	announce_false(&connection.running);
 	return NULL;
 }
@@ -280,22 +239,13 @@ static int start_thread(void)
 	return -failure;
 }
 
-void connection_keep_region(int fd)
-{
-	descriptor_keep(&connection.region, fd);
-}
-
 int connection_start(const char *dir)
 {
 	if (connection.running)
 		return -EBUSY; /* a collector is still holding up the last shutdown */
-	if (!connection.wake[0].inode) {
-		int pair[2];
-		if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, pair) < 0)
-			return -errno;
-		descriptor_keep(&connection.wake[0], pair[0]);
-		descriptor_keep(&connection.wake[1], pair[1]);
-	}
+	int result = open_wake_pair();
+	if (result < 0)
+		return result;
 	client_region()->status.exited = connection.number; /* the daemon may not have seen those end yet */
 	connection.dir = dir;
 	connection.ending = 0;
@@ -304,7 +254,7 @@ int connection_start(const char *dir)
 	if (!connection.arming)
 		sources_abandon();
 	watch_starter();
-	int result = start_thread();
+	result = start_thread();
 	if (result < 0) {
 		descriptor_close(&connection.daemon);
 		connection.running = connection.arming = false;
@@ -327,17 +277,17 @@ void connection_stop(enum connection_end how)
 void connection_wake(void)
 {
 	KEEP_ERRNO;
+	DEFER_CANCEL;
 	connection.news = true;
-	ring_bell(&connection.wake[1]);
+	descriptor_ring(&connection.wake[1]);
 }
 
 void connection_forget(void)
 {
-	descriptor_close(&connection.region);
 	descriptor_close(&connection.daemon);
 	descriptor_close(&connection.wake[0]);
 	descriptor_close(&connection.wake[1]);
 	connection = (struct connection){0};
 	changed_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-	changed = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
+	create_changed();
 }

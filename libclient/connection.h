@@ -9,9 +9,6 @@ enum connection_end {
 	CONNECTION_DETACH,     /* flush, switch everything off and close the socket */
 };
 
-/* Takes the region's descriptor, to pass to each daemon. */
-void connection_keep_region(int fd);
-
 /* Tries once to connect, without blocking, and starts the thread. `dir` must stay valid. */
 int connection_start(const char *dir);
 

@@ -3,14 +3,20 @@
 #include <stdlib.h>
 
 enum {
-	MAX_TEXT_BYTES = 1024
+	MAX_TEXT_BYTES = 1024,
+	PAIRS = 1 << 16,
+	PAIR_PROBES = 64,
 };
 
-/* No token of libprofd's own is taken for a pair: all that are open were made while the mirror was on. */
-struct pair {
+/* A token that stands for a pair is this bit, which no span's token has, and a serial number. */
+#define PAIR_BIT (UINT64_C(1) << 47)
+
+/* A fixed table: a signal handler may record, and a token that is ended twice must find nothing. */
+static struct pair {
+	_Atomic profd_span_t token; /* 0 while free, PAIR_BIT while it is being emptied */
 	profd_span_t span;
 	uint64_t range;
-};
+} pairs[PAIRS];
 
 _Atomic(const struct mirror_sink *) mirror_sink;
 
@@ -70,21 +76,30 @@ void mirror_mark(const struct profd_event *event)
 profd_span_t mirror_span_begin(profd_span_t span, const struct profd_event *event)
 {
 	KEEP_ERRNO;
+	static _Atomic uint64_t serial;
 	char text[MAX_TEXT_BYTES];
-	struct pair *pair = malloc(sizeof *pair);
-	if (pair)
-		*pair = (struct pair){span, mirror_sink->start(text_of(0, event, text))};
-	return (uintptr_t)pair;
+	for (int probe = 0; probe < PAIR_PROBES; probe++) {
+		profd_span_t token = PAIR_BIT | ++serial, free = 0;
+		struct pair *pair = &pairs[token % PAIRS];
+		if (!atomic_compare_exchange_strong(&pair->token, &free, token))
+			continue;
+		pair->span = span;
+		pair->range = mirror_sink->start(text_of(0, event, text));
+		return token;
+	}
+	return span; /* recorded, but not mirrored */
 }
 
 profd_span_t mirror_span_end(profd_span_t token)
 {
 	KEEP_ERRNO;
-	struct pair *pair = (struct pair *)(uintptr_t)token;
-	if (!pair)
+	struct pair *pair = &pairs[token % PAIRS];
+	if (!(token & PAIR_BIT))
+		return token;
+	if (!atomic_compare_exchange_strong(&pair->token, &token, PAIR_BIT))
 		return 0;
 	profd_span_t span = pair->span;
 	mirror_sink->end(pair->range);
-	free(pair);
+	pair->token = 0;
 	return span;
 }

@@ -48,6 +48,7 @@ static void publish(uint32_t extra_bits, uint64_t ticks)
 	if (active)
 		__atomic_store_n(&profd_active_sources, active, __ATOMIC_RELEASE);
 	uint32_t accepted = recording | late | (extra_bits ? PROFD_SOURCE_SPANS | PROFD_SOURCE_OPERATORS : 0);
+	/* [gate] Release. */
 	atomic_store_explicit(&client.gate, (uint64_t)generation << 32 | accepted, memory_order_release);
 	if (!active) /* and they close after it */
 		__atomic_store_n(&profd_active_sources, 0, __ATOMIC_RELEASE);

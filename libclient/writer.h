@@ -40,7 +40,9 @@ static inline uint64_t client_gate(void)
 {
 	/* [active] Acquire, for its order alone. */
 	(void)__atomic_load_n(&profd_active_sources, __ATOMIC_ACQUIRE);
-	return atomic_load_explicit(&client.gate, memory_order_relaxed);
+	/* [gate] Acquire: a window's edge comes before its records, and once the gate has let a begin in, the
+	 * inline check of its end sees recording on. */
+	return atomic_load_explicit(&client.gate, memory_order_acquire);
 }
 
 static inline bool client_accepts(uint32_t source)

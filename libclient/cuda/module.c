@@ -176,11 +176,25 @@ static void look_for_cuda(void)
 	unlock();
 }
 
+/* With the lock held. Returns false if the thread has nothing more to do. */
+static bool await_work(const struct orders *served, bool tracing)
+{
+	bool idle = !tracing && !served->wanted && !served->in_cuinit;
+	if (served->exiting || (idle && control.orders.serial == served->serial))
+		return false;
+	int64_t deadline = INT64_MAX;
+	if (tracing || (served->wanted && !served->uses_cuda))
+		deadline = deadline_in(tracing ? SESSION_POLL_NS : DRIVER_POLL_NS);
+	while (control.orders.serial == served->serial && await_change(deadline))
+		;
+	return true;
+}
+
 static void *serve(void *unused)
 {
 	pthread_setname_np(pthread_self(), "profd-cuda");
 	lock();
-	for (bool exiting = false; !exiting;) {
+	for (bool needed = true; needed;) {
 		if (control.orders.wanted && !control.orders.uses_cuda) {
 			unlock();
 			look_for_cuda();
@@ -193,12 +207,7 @@ static void *serve(void *unused)
 		lock();
 		control.served = orders.serial;
 		pthread_cond_broadcast(&control.changed);
-		exiting = orders.exiting;
-		int64_t deadline = INT64_MAX;
-		if (tracing || (orders.wanted && !orders.uses_cuda))
-			deadline = deadline_in(tracing ? SESSION_POLL_NS : DRIVER_POLL_NS);
-		while (!exiting && control.orders.serial == orders.serial && await_change(deadline))
-			;
+		needed = await_work(&orders, tracing);
 	}
 	control.has_thread = false;
 	unlock_changed();
