@@ -54,7 +54,7 @@ wheel:
 	rm -rf build/wheel
 	CMAKE_ARGS="-DPROFD_CUDA_ROOTS='$(WHEEL_VENV)' $(CMAKE_ARGS)" \
 		"$(WHEEL_VENV)/bin/python" -m build --no-isolation --outdir build/wheel
-	"$(WHEEL_VENV)/bin/auditwheel" repair --lib-sdir=-$(VERSION).data/data/lib/profd/bundled \
+	PATH="$(WHEEL_VENV)/bin:$$PATH" auditwheel repair --lib-sdir=-$(VERSION).data/data/lib/profd/bundled \
 		--wheel-dir dist build/wheel/*.whl
 	cp build/wheel/*.tar.gz dist
 
