@@ -5,7 +5,6 @@ import json
 import resource
 import subprocess
 import tempfile
-import time
 from pathlib import Path
 
 from peak_memory import peak_bytes
@@ -14,13 +13,18 @@ ROOT = Path(__file__).resolve().parents[2]
 OTHER_EVENTS_PER_STEP = 10
 
 
+def cpu_seconds():
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
 def measure(options, folder, *arguments):
-    """The seconds, the peak MB and the JSON."""
+    """The CPU seconds, the peak MB and the JSON."""
     command = [options.build / "bin/profctl", *arguments, "--json"]
     with open(folder / "output", "w+") as output:
-        start = time.perf_counter()
+        start = cpu_seconds()
         peak = peak_bytes(command, stdout=output, stderr=subprocess.DEVNULL)
-        seconds = time.perf_counter() - start
+        seconds = cpu_seconds() - start
         output.seek(0)
         return seconds, peak / 1e6, json.load(output)
 

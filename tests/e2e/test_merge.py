@@ -243,3 +243,18 @@ def test_two_real_ranks():
     assert window["parts"][1]["clock"] == "unchecked", (
         "its kernels are all-to-alls, which end milliseconds apart"
     )
+
+
+@pytest.mark.parametrize(("busy_host", "expected"), [(0, [[1]]), (1, [])])
+def test_only_a_busy_host_of_its_own_excuses_a_rank_that_is_a_little_late(tmp_path, busy_host, expected):
+    """In two steps, which on a busy host are too few."""
+    for rank, calls in enumerate([[(40_000, 60_200)] * 3, LATE[:3]]):
+        write_rank(tmp_path, rank, calls)
+        path = tmp_path / f"run0-rank{rank}.json"
+        trace = json.loads(profctl("export", path, "-o", "-").stdout)
+        load = {"cpus": 8, "system_total_ns": 100, "system_busy_ns": 100 if rank == busy_host else 10}
+        trace["profd"]["windows"][0] |= load
+        path.write_text(json.dumps(trace))
+    findings = as_json("diagnose", tmp_path)["findings"]
+    assert [finding["ranks"] for finding in findings] == expected
+    assert all("It runs on host1." in finding["evidence"] for finding in findings)

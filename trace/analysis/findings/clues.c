@@ -276,26 +276,38 @@ static bool is_worker_of(const struct trace_process *process, const struct trace
 	       strcmp(process->job, trainer->job) == 0 && trace_same_node(process, trainer);
 }
 
+static int gather_process(struct member *member, const struct analysis *analysis,
+                          const struct trace_process *process, struct error *err)
+{
+	if (is_worker_of(process, member->source))
+		return trace_walk_process(
+			analysis->trace, process,
+			&(struct trace_visitor){.context = member, .event = on_worker_event}, err);
+	if (!trace_same_process(process, member->source))
+		return 0;
+	struct gatherer gatherer = {member, process, &analysis->options.steps,
+	                            .device_busy_until_ns = process->begin_ns, .first_step = TRACE_NO_STEP};
+	struct trace_visitor visitor = {.context = &gatherer, .event = on_event, .leave = on_leave};
+	int result = trace_walk_process(analysis->trace, process, &visitor, err);
+	free(gatherer.slots.items);
+	free(gatherer.running.items);
+	free(gatherer.traits.by_name.items);
+	return result;
+}
+
+/* Its windows and its workers have its rank, and so lie beside it, or have none, and so come last. */
 static int gather_member(struct member *member, const struct analysis *analysis, struct error *err)
 {
 	const struct trace_process *source = member->source;
+	struct trace_process *const *processes = analysis->trace->processes.items;
+	size_t count = analysis->trace->processes.count, first = source->index;
+	while (first > 0 && processes[first - 1]->rank == source->rank)
+		first--;
 	int result = 0;
-	for (size_t i = 0; result == 0 && i < analysis->trace->processes.count; i++) {
-		const struct trace_process *process = analysis->trace->processes.items[i];
-		bool is_worker = is_worker_of(process, source);
-		if (!is_worker && !trace_same_process(process, source))
-			continue;
-		struct gatherer gatherer = {member, process, &analysis->options.steps,
-		                            .device_busy_until_ns = process->begin_ns,
-		                            .first_step = TRACE_NO_STEP};
-		struct trace_visitor visitor = {.context = &gatherer, .event = on_event, .leave = on_leave};
-		if (is_worker)
-			visitor = (struct trace_visitor){.context = member, .event = on_worker_event};
-		result = trace_walk_process(analysis->trace, process, &visitor, err);
-		free(gatherer.slots.items);
-		free(gatherer.running.items);
-		free(gatherer.traits.by_name.items);
-	}
+	for (size_t i = first; result == 0 && i < count && processes[i]->rank == source->rank; i++)
+		result = gather_process(member, analysis, processes[i], err);
+	for (size_t i = count - 1; result == 0 && source->rank >= 0 && processes[i]->rank < 0; i--)
+		result = gather_process(member, analysis, processes[i], err);
 	member->summed_steps = fmax(member->summed_steps, 1);
 	member->ending.last_event_ns = MAX(member->ending.last_event_ns, source->begin_ns);
 	return result;

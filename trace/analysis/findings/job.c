@@ -193,10 +193,11 @@ static void job_fill(struct job *job)
 	job->step_ns = duration.mean;
 	job->median_step_ns = duration.median;
 	for (size_t i = 0; i < job->members.count; i++) {
-		const struct member *member = job->members.items[i];
+		struct member *member = job->members.items[i];
 		job->has_device |= member->process->has_kernels;
 		job->pytorch |= member->pytorch;
-		job->noisy |= !had_spare_cpus(member->source->file);
+		member->crowded = !had_spare_cpus(member->source->file);
+		job->noisy |= member->crowded;
 	}
 	job->noisy &= !job->has_device;
 }

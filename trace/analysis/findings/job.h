@@ -73,6 +73,7 @@ struct member {
 	struct span_times loads;  /* with their children, on the thread that steps */
 	double fetches, fetch_ns; /* in its loader's workers */
 	bool pytorch;
+	bool crowded; /* its host is not known to have had CPUs to spare */
 	struct ending ending;
 };
 

@@ -153,6 +153,17 @@ static void describe_spot(struct finding *finding, const struct job *job, const 
 	                               : "its CPU load, affinity and thread count");
 }
 
+static void name_host(struct finding *finding, const struct job *job)
+{
+	const char *host = job->straggler->source->host;
+	ARRAY_EACH (member, &job->members) {
+		if (*host && strcmp((*member)->source->host, host) != 0) {
+			finding_evidence(finding, "It runs on %.100s.", host);
+			return;
+		}
+	}
+}
+
 static void report_straggler(struct findings *findings, struct job *job, size_t late, struct series by,
                              const struct slow_spot *spot)
 {
@@ -168,6 +179,7 @@ static void report_straggler(struct findings *findings, struct job *job, size_t 
 	                 TIME(by.median), TIME(fmax(by.low, 0)));
 	finding_number(finding, "median_late_ns", by.median);
 	describe_spot(finding, job, spot);
+	name_host(finding, job);
 	double own_ns = job_series(job, STEP_EXPOSED, (int)late).mean;
 	double others_ns = job_series(job, STEP_EXPOSED, OTHERS - (int)late).mean;
 	if (others_ns > own_ns)
@@ -203,7 +215,7 @@ static bool judge_lateness(struct findings *findings, struct job *job)
 	if (late.median < least_ns || (late.low < least_ns / 2 && late.median < outlier_floor_ns(job)))
 		return false;
 	struct slow_spot spot = find_slow_spot(job, worst, late.median);
-	if (job->noisy && !beyond_noise(job, late, &spot))
+	if (job->noisy && job->members.items[worst]->crowded && !beyond_noise(job, late, &spot))
 		return false;
 	if (spot.phase == PHASE_LOADING && !job->blamed_input) {
 		report_input(findings, job);
