@@ -135,7 +135,8 @@ static void print_report(const struct parts *parts, const struct trace *trace, c
 		          trace->processes.count == 1 ? "" : "es", trace->files.count,
 		          trace->files.count == 1 ? "" : "s");
 	else
-		cli_print("Nothing was written; -o merged.profd or -o merged.json.gz does so.");
+		cli_print(
+			"'profctl merge' with -o merged.profd or -o merged.json.gz writes these parts as one trace.");
 }
 
 static int run(const struct invocation *call)
