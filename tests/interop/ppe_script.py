@@ -131,7 +131,7 @@ def extension():
 
 
 def signatures():
-    methods = "report add complete_report summary synchronize initialize finalize".split()
+    methods = ["report", "add", "complete_report", "summary", "synchronize", "initialize", "finalize"]
     functions = [profiler.TimeSummary, profiler.record, profiler.record_function, profiler.record_iterable]
     functions += [getattr(profiler.TimeSummary(), method) for method in methods]
     return [

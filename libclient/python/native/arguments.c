@@ -95,7 +95,7 @@ static void pack_value(struct packer *packer, PyObject *value, int depth)
 		pack_as_text(packer, value);
 }
 
-static struct profd_arg pack_argument(struct packer *packer, const char *key, PyObject *value)
+struct profd_arg pack_argument(struct packer *packer, const char *key, PyObject *value)
 {
 	const unsigned char *start = packer->next;
 	pack_value(packer, value, 0);

@@ -124,6 +124,10 @@ PyObject *text_encode(PyObject *text);
 profd_span_t event_begin(PyObject *name, enum profd_kind kind, PyObject *args);
 void event_instant(PyObject *name, PyObject *args);
 
+/* The argument points into the packer's memory, and is whole unless that has overflowed. */
+struct packer;
+struct profd_arg pack_argument(struct packer *packer, const char *key, PyObject *value);
+
 /* Returns 0 or -errno. */
 int metadata_set(const char *key, PyObject *value);
 
@@ -157,6 +161,10 @@ void phases_after_fork(void);
 /* ---- paddle.c ---- */
 
 extern PyMethodDef paddle_functions[];
+
+/* ---- mindspore.c ---- */
+
+extern PyMethodDef mindspore_functions[];
 
 /* ---- frames.c ---- */
 

@@ -11,6 +11,7 @@ struct search {
 	const char *folder;
 	struct rebinding *rebindings;
 	size_t count;
+	Elf64_Sxword list_tag, size_tag; /* of the relocations that hold the slots */
 };
 
 struct library {
@@ -29,12 +30,12 @@ static const void *address_of(const struct library *library, const Elf64_Dyn *en
 	return (const void *)(address < library->base ? library->base + address : address);
 }
 
-static void read_dynamic(struct library *library, const Elf64_Dyn *entry)
+static void read_dynamic(struct library *library, const Elf64_Dyn *entry, const struct search *search)
 {
 	for (; entry->d_tag != DT_NULL; entry++) {
-		if (entry->d_tag == DT_JMPREL)
+		if (entry->d_tag == search->list_tag)
 			library->relocations = address_of(library, entry);
-		else if (entry->d_tag == DT_PLTRELSZ)
+		else if (entry->d_tag == search->size_tag)
 			library->relocation_bytes = entry->d_un.d_val;
 		else if (entry->d_tag == DT_SYMTAB)
 			library->symbols = address_of(library, entry);
@@ -81,7 +82,7 @@ static int visit(struct dl_phdr_info *info, size_t size, void *context)
 	for (const Elf64_Phdr *part = info->dlpi_phdr; part < info->dlpi_phdr + info->dlpi_phnum; part++) {
 		uintptr_t address = library.base + part->p_vaddr;
 		if (part->p_type == PT_DYNAMIC)
-			read_dynamic(&library, (const Elf64_Dyn *)address);
+			read_dynamic(&library, (const Elf64_Dyn *)address, search);
 		if (part->p_type == PT_GNU_RELRO) {
 			library.read_only_from = address & page_mask;
 			library.read_only_to = (address + part->p_memsz) & page_mask;
@@ -94,5 +95,10 @@ static int visit(struct dl_phdr_info *info, size_t size, void *context)
 
 void rebind(const char *folder, struct rebinding *rebindings, size_t count)
 {
-	dl_iterate_phdr(visit, &(struct search){folder, rebindings, count});
+	dl_iterate_phdr(visit, &(struct search){folder, rebindings, count, DT_JMPREL, DT_PLTRELSZ});
+}
+
+void rebind_virtual(const char *folder, struct rebinding *rebindings, size_t count)
+{
+	dl_iterate_phdr(visit, &(struct search){folder, rebindings, count, DT_RELA, DT_RELASZ});
 }

@@ -13,3 +13,6 @@ struct rebinding {
 
 /* Applies to the loaded libraries whose paths begin with `folder`, for good. Other threads may be calling. */
 void rebind(const char *folder, struct rebinding *rebindings, size_t count);
+
+/* The same for methods that are called through their class's virtual table. */
+void rebind_virtual(const char *folder, struct rebinding *rebindings, size_t count);

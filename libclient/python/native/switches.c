@@ -19,6 +19,7 @@ static pthread_mutex_t exit_lock = PTHREAD_MUTEX_INITIALIZER;
 static atomic_bool exiting;
 
 static PyObject *stand_ins; /* a list of (class, attribute, original, replacement) */
+static PyObject *followers; /* a list of functions that take the sources, or NULL */
 static PyObject *gc_callbacks, *gc_callback;
 
 static PyObject *gc_report(PyObject *Py_UNUSED(self), PyObject *values)
@@ -67,6 +68,16 @@ static void stand_ins_switch(bool on)
 		stand_in_switch(PyList_GetItem(stand_ins, i), on);
 }
 
+static void followers_tell(void)
+{
+	for (Py_ssize_t i = 0; followers && i < PyList_Size(followers); i++) {
+		AUTO_OBJECT PyObject *result =
+			PyObject_CallFunction(PyList_GetItem(followers, i), "I", applied_sources);
+		if (!result)
+			error_discard();
+	}
+}
+
 void switches_apply(void)
 {
 	uint32_t wanted = atomic_load_explicit(&wanted_sources, memory_order_seq_cst);
@@ -80,6 +91,7 @@ void switches_apply(void)
 		stand_ins_switch(wanted & PROFD_SOURCE_SPANS);
 	if (changed & FRAME_SOURCES)
 		frames_switch(wanted & FRAME_SOURCES);
+	followers_tell();
 }
 
 void switches_renew(void)
@@ -150,6 +162,15 @@ static PyObject *stand_in(PyObject *Py_UNUSED(module), PyObject *values)
 	Py_RETURN_NONE;
 }
 
+static PyObject *follow_sources(PyObject *Py_UNUSED(module), PyObject *function)
+{
+	if (!followers)
+		followers = PyList_New(0);
+	if (!followers || PyList_Append(followers, function) < 0)
+		return NULL;
+	return PyObject_CallFunction(function, "I", applied_sources);
+}
+
 /* Returns what profd_drive() does. */
 static PyObject *drive(PyObject *Py_UNUSED(module), PyObject *values)
 {
@@ -176,6 +197,7 @@ static PyObject *before_exit(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(no
 
 PyMethodDef switch_functions[] = {
 	{"stand_in", stand_in, METH_VARARGS, NULL},
+	{"follow_sources", follow_sources, METH_O, NULL},
 	{"drive", drive, METH_VARARGS, NULL},
 	{"before_exit", before_exit, METH_NOARGS, NULL},
 	{0},

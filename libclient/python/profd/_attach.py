@@ -25,6 +25,7 @@ def attach() -> None:
     os.register_at_fork(after_in_child=_detach_at_bare_exit)
     _imports.after_import("torch", "profd._torch.hooks")
     _imports.after_import("paddle", "profd._paddle")
+    _imports.after_import("mindspore", "profd._mindspore")
 
 
 def attach_or_report() -> None:

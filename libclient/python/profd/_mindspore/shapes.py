@@ -1,0 +1,59 @@
+"""The inputs of eager operators. MindSpore shows them to a dispatch mode, on the caller's thread, and runs
+the kernels on another. So with shapes each call waits for its kernels, which meanwhile get its inputs."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import mindspore
+from mindspore._c_expression import _DispatchGuardStack
+from mindspore.graph.api import _pynative_executor
+from mindspore.ops.composite import base
+
+from .. import _native
+
+_SHAPES = 1 << 2  # enum profd_source
+_wanted = False
+
+
+class _Labeller:
+    def __ms_dispatch__(self, func: Any, args: Any, kwargs: Any = None) -> Any:
+        # Older primitives come as (primitive, name, inputs).
+        inputs = args[2] if args and isinstance(args[0], mindspore.ops.Primitive) else args
+        tensors = [each for each in inputs if isinstance(each, mindspore.Tensor)]
+        _pynative_executor.sync()
+        _native.set_mindspore_inputs([each.shape for each in tensors], [str(each.dtype) for each in tensors])
+        try:
+            result = func(*args, **(kwargs or {}))
+            _pynative_executor.sync()
+            return result
+        finally:
+            _native.set_mindspore_inputs()
+
+
+def with_shapes(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Modes form a stack, so ours lasts for one call. It would hide one of the program's own."""
+
+    @functools.wraps(function)
+    def labelled(*args: Any, **kwargs: Any) -> Any:
+        if not _wanted or _DispatchGuardStack.depth():
+            return function(*args, **kwargs)
+        _DispatchGuardStack.push(_Labeller())
+        try:
+            return function(*args, **kwargs)
+        finally:
+            _DispatchGuardStack.pop()
+
+    return labelled
+
+
+def _switch(sources: int) -> None:
+    global _wanted
+    _wanted = bool(sources & _SHAPES) and mindspore.get_context("device_target") == "CPU"
+
+
+def install() -> None:
+    base._pynative_forward_run = with_shapes(base._pynative_forward_run)
+    _native.follow_sources(_switch)
