@@ -10,6 +10,7 @@
 #include "history.h"
 #include "log.h"
 #include "stepping.h"
+#include "storage.h"
 #include "store.h"
 #include "triggers.h"
 #include "window.h"
@@ -265,6 +266,9 @@ int capture_start(struct daemon *daemon, const struct peer *owner, const struct 
 		                 limit,
 		                 rule ? "RuleCapturesPerUser allows"
 		                      : "CapturesPerUser allows; stop some with 'profctl stop'");
+	int result = quota_check(daemon, owner->uid, err);
+	if (result < 0)
+		return result;
 	if (!rule)
 		forget_surplus(daemon, owner->uid);
 	struct capture *capture = xcalloc(1, sizeof *capture);

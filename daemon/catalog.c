@@ -8,6 +8,7 @@
 
 #include "export.h"
 #include "files.h"
+#include "storage_ticket.h"
 #include "store.h"
 
 #define MAX_SUMMARY_BYTES (16u << 20)
@@ -64,25 +65,44 @@ static void add_folder(struct entries *entries, const char *folder, uid_t uid)
 		closedir(dir);
 }
 
-/* All traces, or those called `name` if it is not NULL. */
-static struct entries scan(const char *traces_dir, const struct peer *peer, const char *name)
+void catalog_each_user(const char *traces_dir, void (*visit)(void *context, const char *folder, uid_t uid),
+                       void *context)
 {
-	struct entries entries = {0};
-	DIR *dir = name && strpbrk(name, "/.") ? NULL : opendir(traces_dir);
+	DIR *dir = opendir(traces_dir);
 	for (struct dirent *user; dir && (user = readdir(dir));) {
 		int64_t uid;
-		if (parse_int(user->d_name, 0, UINT32_MAX, &uid, &(struct error){0}) < 0 ||
-		    !peer_may_see(peer, uid))
-			continue;
 		AUTO_FREE char *folder = xasprintf("%s/%s", traces_dir, user->d_name);
-		if (name)
-			add_entry(&entries, folder, uid, name, strlen(name));
-		else
-			add_folder(&entries, folder, uid);
+		if (parse_int(user->d_name, 0, UINT32_MAX, &uid, &(struct error){0}) == 0)
+			visit(context, folder, uid);
 	}
 	if (dir)
 		closedir(dir);
-	return entries;
+}
+
+struct search {
+	const struct peer *peer;
+	const char *name;
+	struct entries entries;
+};
+
+static void search_user(void *context, const char *folder, uid_t uid)
+{
+	struct search *search = context;
+	if (!peer_may_see(search->peer, uid))
+		return;
+	if (search->name)
+		add_entry(&search->entries, folder, uid, search->name, strlen(search->name));
+	else
+		add_folder(&search->entries, folder, uid);
+}
+
+/* All traces, or those called `name` if it is not NULL. */
+static struct entries scan(const char *traces_dir, const struct peer *peer, const char *name)
+{
+	struct search search = {.peer = peer, .name = name};
+	if (!name || !strpbrk(name, "/."))
+		catalog_each_user(traces_dir, search_user, &search);
+	return search.entries;
 }
 
 static int64_t written_ns(const struct entry *entry)
@@ -100,6 +120,7 @@ static void pack_entry(const struct entry *entry, bool with_processes, struct bu
 	pack_bool(out, "partial", entry->partial);
 	pack_int(out, "bytes", entry->status.st_size);
 	pack_int(out, "written_unix_ns", written_ns(entry));
+	ticket_describe(entry->stem, out);
 
 	AUTO_FREE char *summary_path = xasprintf("%s" STORE_SUMMARY_SUFFIX, entry->stem);
 	AUTO_BUFFER struct buffer bytes = {0};
@@ -158,10 +179,30 @@ int catalog_open(const char *traces_dir, const struct peer *peer, const char *na
 	return fd;
 }
 
-static int remove_with_suffix(const struct entry *entry, const char *suffix)
+static int remove_with_suffix(const char *stem, const char *suffix)
 {
-	AUTO_FREE char *path = xasprintf("%s%s", entry->stem, suffix);
-	return -export_remove(path);
+	AUTO_FREE char *path = xasprintf("%s%s", stem, suffix);
+	int result = export_remove(path);
+	return result == -ENOENT ? 0 : result;
+}
+
+int catalog_remove_files(const char *stem)
+{
+	/* The trace goes last, so that a crash leaves nothing that no listing shows. */
+	const char *suffixes[] = {STORE_SUMMARY_SUFFIX, STORE_QUEUED_SUFFIX, STORE_UPLOADED_SUFFIX};
+	for (const struct export_format *const *format = export_formats; *format; format++)
+		if (strcmp((*format)->suffix, STORE_TRACE_SUFFIX) != 0)
+			remove_with_suffix(stem, (*format)->suffix);
+	for (size_t i = 0; i < COUNT_OF(suffixes); i++)
+		remove_with_suffix(stem, suffixes[i]);
+	return remove_with_suffix(stem, STORE_PARTIAL_SUFFIX) ?: remove_with_suffix(stem, STORE_TRACE_SUFFIX);
+}
+
+bool catalog_has(const char *stem)
+{
+	AUTO_FREE char *partial = xasprintf("%s" STORE_PARTIAL_SUFFIX, stem);
+	AUTO_FREE char *whole = xasprintf("%s" STORE_TRACE_SUFFIX, stem);
+	return access(partial, F_OK) == 0 || access(whole, F_OK) == 0 || errno != ENOENT;
 }
 
 int catalog_remove(const char *traces_dir, const struct peer *peer, const char *name, struct error *err)
@@ -169,14 +210,8 @@ int catalog_remove(const char *traces_dir, const struct peer *peer, const char *
 	AUTO_ENTRIES struct entries entries = scan(traces_dir, peer, name);
 	if (entries.count == 0)
 		return no_such_trace(name, err);
-	const struct entry *entry = entries.items;
-	int failure = remove_with_suffix(entry, entry->partial ? STORE_PARTIAL_SUFFIX : STORE_TRACE_SUFFIX);
-	if (failure)
-		return error_errno(err, failure, "the daemon cannot remove %s", entry->stem);
-	remove_with_suffix(entry, STORE_SUMMARY_SUFFIX);
-	for (const struct export_format *const *format = export_formats; *format; format++)
-		remove_with_suffix(entry, (*format)->suffix);
-	return 0;
+	int result = catalog_remove_files(entries.items->stem);
+	return result < 0 ? error_errno(err, -result, "the daemon cannot remove %s", entries.items->stem) : 0;
 }
 
 int64_t catalog_last_capture(const char *traces_dir)

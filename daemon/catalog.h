@@ -14,5 +14,13 @@ int catalog_open(const char *traces_dir, const struct peer *peer, const char *na
 /* Removes a finished trace, with its summary and exports. */
 int catalog_remove(const char *traces_dir, const struct peer *peer, const char *name, struct error *err);
 
+/* The same by a trace's path without its suffix, whoever owns it. Returns 0 or -errno. */
+int catalog_remove_files(const char *stem);
+bool catalog_has(const char *stem);
+
+/* Visits each user's folder. */
+void catalog_each_user(const char *traces_dir, void (*visit)(void *context, const char *folder, uid_t uid),
+                       void *context);
+
 /* The highest capture id in any trace's name, so that ids are not used again after a restart. */
 int64_t catalog_last_capture(const char *traces_dir);

@@ -59,7 +59,8 @@ static int set_rule(struct parser *parser, const char *name, const char *key, co
 	buffer_printf(&rule->text, "%s\n%s=%s\n", rule->spec.name, key, value);
 	if (strcmp(key, "format") == 0 || strcmp(key, "formats") == 0)
 		return parse_list(value, take_format, rule, parser->err);
-	return capture_spec_set(&rule->spec, key, value, parser->err);
+	int result = destination_set(&rule->destination, key, value, parser->err);
+	return result <= 0 ? result : capture_spec_set(&rule->spec, key, value, parser->err);
 }
 
 static int parse_metrics_interval(const char *text, int64_t *ret_ns, struct error *err)
@@ -103,8 +104,11 @@ static int set(struct parser *parser, const char *section, const char *key, cons
 {
 	if (strncasecmp(section, "rule ", 5) == 0)
 		return set_rule(parser, section + 5 + strspn(section + 5, " "), key, value);
+	if (strcasecmp(section, "storage") == 0)
+		return storage_limits_set(&parser->config->storage, key, value, parser->err);
 	if (strcasecmp(section, "daemon") != 0)
-		return error_set(parser->err, EINVAL, "it is in [%s]: use [Daemon] or [Rule NAME]", section);
+		return error_set(parser->err, EINVAL, "it is in [%s]: use [Daemon], [Storage] or [Rule NAME]",
+		                 section);
 	if (strcmp(key, "metrics-interval") == 0)
 		return parse_metrics_interval(value, &parser->config->metrics_interval_ns, parser->err);
 	return set_quota(&parser->config->quotas, key, value, parser->err);
@@ -134,7 +138,8 @@ int config_load(struct config *config, const char *path, struct error *err)
 	if (result < 0)
 		return result;
 	ARRAY_EACH (rule, &config->rules)
-		if (capture_spec_finish(&rule->spec, err) < 0)
+		if (capture_spec_finish(&rule->spec, err) < 0 ||
+		    destination_finish(&rule->destination, err) < 0)
 			return error_wrap(err, -EINVAL, "%s:%d: rule '%s'", path, rule->line,
 			                  rule->spec.name);
 	return 0;
@@ -151,6 +156,7 @@ void config_done(struct config *config)
 {
 	ARRAY_EACH (rule, &config->rules) {
 		free(rule->formats.items);
+		destination_done(&rule->destination);
 		buffer_done(&rule->text);
 	}
 	free(config->rules.items);

@@ -4,6 +4,7 @@
 #include <limits.h>
 
 #include "capture_spec.h"
+#include "storage_config.h"
 
 struct export_format;
 
@@ -11,6 +12,7 @@ struct export_format;
 struct rule {
 	struct capture_spec spec; /* its name is the rule's */
 	ARRAY(const struct export_format *) formats;
+	struct destination destination;
 	int line;
 	struct buffer text; /* its keys and values, to tell whether a reload has changed it */
 };
@@ -24,6 +26,7 @@ struct quotas {
 struct config {
 	struct quotas quotas;
 	ARRAY(struct rule) rules;
+	struct storage_limits storage;
 	int64_t metrics_interval_ns; /* 0 for no metrics */
 };
 

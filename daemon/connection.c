@@ -77,6 +77,7 @@ static void readable(void *context)
 		hang_up(connection);
 	} else if (parsed > 0) {
 		connection->request_bytes = parsed;
+		connection->asked_ns = clock_ns(CLOCK_MONOTONIC);
 		message_begin(&connection->reply);
 		connection_defer(connection,
 		                 request_dispatch); /* after a drain, so that it sees the present */

@@ -25,6 +25,7 @@ struct connection {
 	/* The request in hand. */
 	struct unpacked request;
 	size_t request_bytes;
+	int64_t asked_ns;
 	request_handler *resume; /* tried after each round of work, until it has a reply */
 	bool on_errand;          /* the store's thread has the connection */
 	int errand_result;

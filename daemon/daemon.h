@@ -23,11 +23,6 @@ static inline bool peer_may_see(const struct peer *peer, uid_t owner)
 	return peer->is_admin || peer->uid == owner;
 }
 
-struct pending_export {
-	char *stem; /* the trace's path without its suffix */
-	const struct export_format *format;
-};
-
 struct daemon_totals {
 	uint64_t drained_bytes, dropped, damaged, rejected_clients, traces, triggers;
 };
@@ -60,8 +55,8 @@ struct daemon {
 		uint64_t drained_bytes;
 	} memory_checked;
 	ARRAY(struct connection *) connections;
-	ARRAY(struct pending_export) exports; /* the first is in the hands of `exporter` */
-	pid_t exporter;
+	struct storage *storage;
+	struct quota *quota;
 	int64_t next_capture_id, snapshot_count;
 	int64_t drain_period_ns;
 	size_t held_jobs; /* commands of `profctl run` that are alive, attached or not */

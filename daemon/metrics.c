@@ -9,6 +9,7 @@
 #include "capture.h"
 #include "files.h"
 #include "log.h"
+#include "storage.h"
 #include "store.h"
 
 /* The last process's series go soon after it, but a stream of short processes must not cause a write each. */
@@ -76,7 +77,7 @@ static struct daemon_figures take_figures(const struct daemon *daemon)
 		.totals = daemon->totals,
 		.started_unix_s = daemon->timeline.origin.unix_ns / NS_PER_S,
 		.backlog_bytes = store_backlog(daemon->store),
-		.pending_exports = daemon->exports.count,
+		.pending_exports = storage_queued(daemon),
 	};
 	ARRAY_EACH (client, &daemon->clients)
 		figures.processes += (*client)->state == CLIENT_ATTACHED;

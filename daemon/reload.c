@@ -6,6 +6,7 @@
 #include "capture.h"
 #include "log.h"
 #include "manager.h"
+#include "storage.h"
 #include "store.h"
 
 struct reload {
@@ -48,6 +49,7 @@ static void put_in_force(struct daemon *daemon, struct config config)
 	ARRAY_EACH (client, &daemon->clients)
 		if (client_is_live(*client))
 			rules_apply(*client);
+	storage_reload(daemon);
 	log_info("reloaded %s; rules: %zu", daemon->config_path, config.rules.count);
 }
 

@@ -10,6 +10,7 @@
 #include "history.h"
 #include "reload.h"
 #include "statistics.h"
+#include "storage.h"
 #include "store.h"
 #include "window.h"
 
@@ -167,6 +168,8 @@ static bool may_be_warming_up(const struct capture *capture)
 static int start_capture(struct connection *connection, struct error *err)
 {
 	const msgpack_object *request = &connection->request.root;
+	if (!quota_is_current(connection->daemon, connection->asked_ns))
+		return REPLY_LATER;
 	struct capture_spec spec = {0};
 	int result = read_spec(object_get(request, "options"), &spec, err);
 	if (result < 0)
@@ -239,6 +242,7 @@ static int mark_collected(struct connection *connection, struct error *err)
 	if (find_capture(connection, &capture, err) < 0)
 		return -ESRCH;
 	capture->collected = capture->state == CAPTURE_DONE;
+	quota_measure_soon(connection->daemon);
 	return REPLY_NOW;
 }
 
@@ -315,7 +319,10 @@ static int remove_trace(struct connection *connection, struct error *err)
 			    object_text_is(&connection->request.root, "name", (*window)->name))
 				return error_set(err, EBUSY,
 				                 "that trace is still being written; stop its capture first");
-	return connection_send_on_errand(connection, remove_on_errand);
+	AUTO_FREE char *name = object_strdup(&connection->request.root, "name");
+	int result = connection_send_on_errand(connection, remove_on_errand);
+	storage_see_removal(connection->daemon, name ? name : "");
+	return result;
 }
 
 static int reply_when_reloaded(struct connection *connection, struct error *err)

@@ -11,13 +11,13 @@
 #include "catalog.h"
 #include "connection.h"
 #include "drain.h"
-#include "exports.h"
 #include "files.h"
 #include "listener.h"
 #include "log.h"
 #include "manager.h"
 #include "metrics.h"
 #include "reload.h"
+#include "storage.h"
 #include "store.h"
 #include "users.h"
 
@@ -77,6 +77,7 @@ static void work(struct daemon *daemon)
 	ARRAY_EACH (client, &daemon->clients)
 		client_publish_control(*client);
 	reload_forget_unused(daemon);
+	storage_advance(daemon);
 	metrics_advance(daemon);
 	manager_advance(daemon);
 	pace(daemon, fullest);
@@ -87,7 +88,7 @@ static bool has_unfinished_work(const struct daemon *daemon)
 	ARRAY_EACH (capture, &daemon->captures)
 		if ((*capture)->state != CAPTURE_DONE)
 			return true;
-	return !store_idle(daemon->store) || daemon->exports.count;
+	return !store_idle(daemon->store) || storage_is_busy(daemon);
 }
 
 static bool should_exit(struct server *server)
@@ -116,10 +117,6 @@ static void take_signal(void *context)
 	struct signalfd_siginfo info;
 	if (read(server->signals, &info, sizeof info) != sizeof info)
 		return;
-	if (info.ssi_signo == SIGCHLD) {
-		exports_reap(daemon);
-		return;
-	}
 	if (info.ssi_signo == SIGHUP) {
 		reload_request(daemon);
 		return;
@@ -140,11 +137,9 @@ static int watch_signals(struct server *server, struct error *err)
 	sigaddset(&signals, SIGTERM);
 	sigaddset(&signals, SIGINT);
 	sigaddset(&signals, SIGHUP);
-	sigaddset(&signals, SIGCHLD);
 	sigprocmask(SIG_BLOCK, &signals, NULL);
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN); /* the write fails instead, and only its capture stops */
-	signal(SIGCHLD, SIG_DFL);
 	if ((server->signals = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK)) < 0)
 		return error_errno(err, errno, "cannot watch for signals");
 	io_watch(server->daemon->loop, server->signals, POLLIN, take_signal, server);
@@ -156,6 +151,7 @@ static void run(struct server *server)
 	struct daemon *daemon = server->daemon;
 	log_info("listening in %s, with %s; traces go to %s", daemon->runtime_dir,
 	         io_loop_backend(daemon->loop), store_traces_dir(daemon->store));
+	storage_start(daemon);
 	manager_say_ready();
 	for (work(daemon); !should_exit(server); work(daemon))
 		io_loop_wait(daemon->loop, daemon->wake_ns);
@@ -195,7 +191,7 @@ int daemon_serve(struct daemon *daemon, struct error *err)
 	while (daemon->clients.count)
 		client_remove(daemon->clients.items[0]);
 	free(daemon->clients.items);
-	free(daemon->exports.items);
+	storage_free(daemon);
 	store_free(daemon->store);
 	io_loop_free(daemon->loop);
 	fd_close(&server.signals);

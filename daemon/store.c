@@ -6,9 +6,13 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <sys/eventfd.h>
+#include <sys/file.h>
 #include <sys/queue.h>
+#include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
+#include "export_output.h"
 #include "files.h"
 #include "trace_packer.h"
 
@@ -227,6 +231,8 @@ static void open_file(void *context)
 	fail(file, folder_create(file->folder, 0750, &err));
 	if (!file->failed && (file->fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0640)) < 0)
 		fail(file, -errno);
+	if (!file->failed)
+		flock(file->fd, LOCK_EX | LOCK_NB); /* for store_is_writing() */
 }
 
 struct store_file *store_create(struct store *store, uid_t owner, const char *name)
@@ -289,4 +295,29 @@ void store_finish(struct store_file *file, struct buffer summary, void (*done)(v
 	file->done = done;
 	file->context = context;
 	store_errand(file->store, close_file, release_file, file);
+}
+
+/* Where the file system has no locks, a live daemon still shows by writing four times a second. */
+bool store_is_writing(const char *path)
+{
+	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+	if (fd >= 0 && flock(fd, LOCK_SH | LOCK_NB) == 0)
+		return false;
+	struct stat status;
+	return errno == EWOULDBLOCK || fstat(fd, &status) < 0 ||
+	       time(NULL) - status.st_mtime <= STORE_QUIET_S;
+}
+
+int store_replace_file(const char *path, const struct buffer *content)
+{
+	const char *name = strrchr(path, '/');
+	AUTO_FREE char *next =
+		xasprintf("%.*s/" EXPORT_TEMPORARY_PREFIX "%s", (int)(name - path), path, name + 1);
+	AUTO_CLOSE int fd = open(next, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0640);
+	int result = fd < 0 ? -errno : fd_write_all(fd, content->data, content->size);
+	if (result == 0 && rename(next, path) < 0)
+		result = -errno;
+	if (result < 0)
+		unlink(next);
+	return result;
 }

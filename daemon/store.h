@@ -2,7 +2,8 @@
  * Jobs run in order. Call these functions from the event loop, where `done` callbacks run too.
  *
  *   STATE/traces/UID/NAME.profd[.partial]    a trace
- *   STATE/traces/UID/NAME.summary            what `profctl ls` and `stop` say of it, as MessagePack */
+ *   STATE/traces/UID/NAME.summary            what `profctl ls` and `stop` say of it, as MessagePack
+ *   STATE/traces/UID/NAME.queued, .uploaded  its ticket, if its rule exports or uploads it */
 #pragma once
 
 #include <sys/types.h>
@@ -13,6 +14,9 @@
 #define STORE_TRACE_SUFFIX ".profd"
 #define STORE_PARTIAL_SUFFIX ".profd.partial"
 #define STORE_SUMMARY_SUFFIX ".summary"
+#define STORE_QUEUED_SUFFIX ".queued"
+#define STORE_UPLOADED_SUFFIX ".uploaded"
+#define STORE_QUIET_S 60 /* a partial file that has not changed for so long has lost its daemon */
 
 struct store;
 struct store_file;
@@ -45,3 +49,9 @@ const char *store_file_failure(const struct store_file *file);
 
 /* Takes `summary`, and gives the file its final name. The file is freed after `done`. */
 void store_finish(struct store_file *file, struct buffer summary, void (*done)(void *context), void *context);
+
+/* For errands. Whether this daemon or another has that partial file open. */
+bool store_is_writing(const char *path);
+
+/* For errands. The file is never seen half written. Returns 0 or -errno. */
+int store_replace_file(const char *path, const struct buffer *content);

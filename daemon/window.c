@@ -4,9 +4,9 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "exports.h"
 #include "hang_report.h"
 #include "log.h"
+#include "storage.h"
 #include "store.h"
 #include "users.h"
 
@@ -98,6 +98,7 @@ static struct part *part_begin(struct part *part)
 		window->number = ++capture->file_count;
 		window->name = trace_name(window);
 		window->file = store_create(capture->daemon->store, capture->owner.uid, window->name);
+		storage_see_begin(window, part->tap.client->rank);
 		window_write_start(window);
 	}
 	part_write_start(part);
@@ -237,8 +238,8 @@ static void window_written(void *context)
 {
 	struct window *window = context;
 	struct capture *capture = window->capture;
-	if (!note_failure(window) && capture->rule)
-		exports_queue(capture->daemon, capture->owner.uid, window->name, capture->rule);
+	note_failure(window);
+	storage_see_end(window);
 	capture->daemon->totals.traces++;
 	*ARRAY_PUSH(&capture->traces) = (struct saved_trace){xstrdup(window->name), window->snapshot};
 	window_free(window);

@@ -53,7 +53,9 @@ int child_start(struct child *child, const char *program, const char *const *wor
 	if (pipe2(ends, O_CLOEXEC) < 0)
 		return -errno;
 	AUTO_CLOSE int reading = ends[0], writing = ends[1];
-	signal(SIGCHLD, SIG_DFL); /* if it was inherited as ignored, the exit status would be lost */
+	struct sigaction on_child; /* if that was inherited as ignored, the exit status would be lost */
+	if (sigaction(SIGCHLD, NULL, &on_child) == 0 && on_child.sa_handler == SIG_IGN)
+		signal(SIGCHLD, SIG_DFL);
 	int result = spawn(&child->pid, (char *const *)argv, (int[]){input, output, writing});
 	if (result == 0)
 		child->messages = fd_move(&reading);

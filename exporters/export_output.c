@@ -34,8 +34,8 @@ static int open_temporary(struct export_output *output, mode_t mode)
 	const char *slash = strrchr(output->path, '/');
 	int folder_bytes = slash ? (int)(slash + 1 - output->path) : 0;
 	for (int i = 0; i < MAX_TRIES; i++) {
-		char *path =
-			xasprintf("%.*s.profd-export-%d-%d.tmp", folder_bytes, output->path, getpid(), i);
+		char *path = xasprintf("%.*s" EXPORT_TEMPORARY_PREFIX "%d-%d.tmp", folder_bytes, output->path,
+		                       getpid(), i);
 		int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode), failure = errno;
 		if (fd >= 0) {
 			output->temporary_path = path;

@@ -8,6 +8,7 @@
 
 #include "buffer.h"
 
+#define EXPORT_TEMPORARY_PREFIX ".profd-export-"
 #define EXPORT_FLUSH_BYTES (1u << 20)
 
 struct export_output {

@@ -26,16 +26,24 @@ int transfer_start(struct child *child, const char *const *words, int input, int
 	return 0;
 }
 
+int transfer_outcome(int status, struct buffer *messages, struct error *err)
+{
+	if (status == 0)
+		return 0;
+	const char *text = child_complaint(messages);
+	if (!*text)
+		return error_set(err, EAGAIN, "a helper program ended with status %d", status);
+	return error_set(err,
+	                 status == EX_TEMPFAIL  ? EAGAIN
+	                 : status == EX_NOINPUT ? ENOENT
+	                                        : EIO,
+	                 "%s", text);
+}
+
 int transfer_finish(struct child *child, struct error *err)
 {
 	AUTO_BUFFER struct buffer messages = {0};
-	int status = child_finish(child, &messages);
-	if (status == 0)
-		return 0;
-	const char *text = child_complaint(&messages);
-	if (!*text)
-		return error_set(err, EAGAIN, PROGRAM " ended with status %d", status);
-	return error_set(err, status == EX_TEMPFAIL ? EAGAIN : EIO, "%s", text);
+	return transfer_outcome(child_finish(child, &messages), &messages, err);
 }
 
 static int start(struct child *child, const char *verb, const char *url, int input, int output,

@@ -1,5 +1,5 @@
 /* Reaching storage through a child, profd-transfer, so that no other program loads a network library or reads
- * a credential. A failure is -EAGAIN if trying again may help. */
+ * a credential. A failure is -EAGAIN if trying again may help, and -ENOENT for a missing object. */
 #pragma once
 
 #include "child.h"
@@ -9,6 +9,9 @@ int transfer_start(struct child *child, const char *const *words, int input, int
 
 /* Waits for it, and takes its message. */
 int transfer_finish(struct child *child, struct error *err);
+
+/* The same for a caller that has called child_finish() itself. */
+int transfer_outcome(int status, struct buffer *messages, struct error *err);
 
 /* Finds out early whether the server, the bucket and the credentials are there. */
 int transfer_check(const char *url, struct error *err);

@@ -100,3 +100,24 @@ int url_check(const char *url, struct error *err)
 	                 "az://CONTAINER/KEY, rclone:REMOTE:PATH or file:///PATH",
 	                 (int)(is_url(url) ? (size_t)(url_place(url) - url) : strcspn(url, ":/")), url);
 }
+
+int url_check_endpoint(const char *endpoint, struct error *err)
+{
+	const char *host = starts_with(endpoint, "https://") || starts_with(endpoint, "http://")
+	                           ? url_place(endpoint)
+	                           : "";
+	const char *end = host + strspn(host, LETTERS_AND_DIGITS "._-:[]");
+	if (end > host && !end[*end == '/'])
+		return 0;
+	return error_set(
+		err, EINVAL,
+		"the S3 endpoint must be https://HOST[:PORT] or http://HOST[:PORT], with no path and no "
+		"credentials");
+}
+
+int url_check_addressing(const char *style, struct error *err)
+{
+	if (strcmp(style, "auto") == 0 || strcmp(style, "path") == 0 || strcmp(style, "virtual") == 0)
+		return 0;
+	return error_set(err, EINVAL, "'%s' is no addressing style: give path, virtual or auto", style);
+}

@@ -12,6 +12,10 @@ bool is_url(const char *text);
 /* Returns 0 or -EINVAL. A URL that may hold a secret is refused, and the message does not repeat it. */
 int url_check(const char *url, struct error *err);
 
+/* Checks of how an S3 server is reached. The first does not repeat its text either. */
+int url_check_endpoint(const char *endpoint, struct error *err);
+int url_check_addressing(const char *style, struct error *err);
+
 /* What follows the scheme. */
 const char *url_place(const char *url);
 

@@ -13,11 +13,17 @@
 #include "link.h"
 #include "log.h"
 #include "progress.h"
+#include "transfer.h"
+#include "url.h"
 
 #define DEFAULT_FOLDER "profd-traces"
 
+enum {
+	MAX_TRACES_DIAGNOSED = 16
+};
+
 const struct cli_option output_options[] = {
-	{"output", 'o', "DIR", "the folder for the traces, " DEFAULT_FOLDER " unless given"},
+	{"output", 'o', "DIR", "the folder or URL for the traces, " DEFAULT_FOLDER " unless given"},
 	{"format", 'f', "LIST", "what to write beside each .profd: chrome unless given; none for nothing"},
 	{"json", 0, NULL, "print JSON, for scripts"},
 	{0},
@@ -68,10 +74,11 @@ int collection_init(struct collection *collection, const struct invocation *call
 
 int collection_prepare(const struct collection *collection, struct error *err)
 {
-	int result = check_folder(collection->folder, err);
-	return result < 0 ? error_hint(err, result,
-	                               "nothing was changed: try again with another folder after -o")
-	                  : 0;
+	int result = (is_url(collection->folder) ? transfer_check : check_folder)(collection->folder, err);
+	if (result < 0)
+		error_hint(err, result, "nothing was changed%s",
+		           is_url(collection->folder) ? "" : ": try again with another folder after -o");
+	return result;
 }
 
 void collection_done(struct collection *collection)
@@ -82,6 +89,9 @@ void collection_done(struct collection *collection)
 		free(*path);
 	ARRAY_EACH (path, &collection->exports)
 		free(*path);
+	ARRAY_EACH (fd, &collection->newest)
+		fd_close(fd);
+	free(collection->newest.items);
 	free(collection->paths.items);
 	free(collection->exports.items);
 	free(collection->formats.items);
@@ -106,6 +116,10 @@ static int copy_bytes(int from, int to)
 
 static int copy_trace(int from, const char *path, struct error *err)
 {
+	if (is_url(path)) {
+		AUTO_PROGRESS struct progress progress = {.label = "Uploading"};
+		return transfer_put(from, path, progress_show, &progress, err);
+	}
 	AUTO_FREE char *partial = xasprintf("%s.partial", path);
 	int to = open(partial, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
 	int result = to < 0 ? -errno : copy_bytes(from, to);
@@ -141,6 +155,15 @@ static int export_formats_of(struct collection *collection, int fd, const char *
 	return result;
 }
 
+static void keep_open(struct collection *collection, int fd)
+{
+	if (collection->newest.count == MAX_TRACES_DIAGNOSED) {
+		fd_close(collection->newest.items);
+		ARRAY_REMOVE(&collection->newest, 0);
+	}
+	*ARRAY_PUSH(&collection->newest) = fd;
+}
+
 static int collect_trace(struct collection *collection, int socket, const char *name, struct error *err)
 {
 	AUTO_REPLY struct reply reply = EMPTY_REPLY;
@@ -150,7 +173,7 @@ static int collect_trace(struct collection *collection, int socket, const char *
 		log_warning("%s", err->text);
 	if (result < 0)
 		return result == -EREMOTEIO ? 0 : result;
-	AUTO_FREE char *stem = xasprintf("%s/%s", collection->folder, name);
+	AUTO_FREE char *stem = url_join(collection->folder, name);
 	char *path = *ARRAY_PUSH(&collection->paths) = xasprintf("%s.profd", stem);
 	if ((result = copy_trace(reply.fd, path, err)) < 0 ||
 	    (result = export_formats_of(collection, reply.fd, stem, err)) < 0)
@@ -158,6 +181,7 @@ static int collect_trace(struct collection *collection, int socket, const char *
 			err, result,
 			"the daemon still has the trace: fetch it with 'profctl export %s --format profd -o PATH'",
 			name);
+	keep_open(collection, is_url(path) ? fd_move(&reply.fd) : -1);
 	pack_object(&collection->summaries, NULL, &reply.value.root);
 	collection->events += object_int(&reply.value.root, "events", 0);
 	/* Whoever asked for a snapshot has yet to fetch it. */

@@ -1,4 +1,4 @@
-/* Fetching traces from the daemon into a folder, with the caller's own rights. */
+/* Fetching traces from the daemon into a folder or under a URL, with the caller's own rights. */
 #pragma once
 
 #include <stdio.h>
@@ -17,8 +17,10 @@ struct collection {
 	bool leave_no_copy; /* have the daemon remove each trace once it is here */
 
 	size_t count;
-	ARRAY(char *) paths;     /* of the .profd files */
-	ARRAY(char *) exports;   /* of the other files */
+	ARRAY(char *) paths;   /* of the .profd files */
+	ARRAY(char *) exports; /* of the other files */
+	ARRAY(int)
+	newest; /* for the last few `paths`: -1, or for a URL the trace, so findings need no download */
 	struct buffer summaries; /* the daemon's, one map each */
 	int64_t events;
 	struct reply capture; /* its last status, if a capture was followed */

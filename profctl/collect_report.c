@@ -11,7 +11,6 @@
 enum {
 	MAX_TRACES_IN_FULL = 3,
 	MAX_FILES_LISTED = 8,
-	MAX_TRACES_DIAGNOSED = 16,
 };
 
 static void add_causes(struct buffer *out, msgpack_object_map causes)
@@ -113,11 +112,16 @@ static bool diagnose_newest(const struct collection *collection, struct findings
 	if (!collection->events)
 		return false;
 	struct error err;
-	size_t count = MIN(collection->paths.count, MAX_TRACES_DIAGNOSED);
+	size_t count = collection->newest.count;
 	char **paths = &collection->paths.items[collection->paths.count - count];
-	AUTO_TRACE struct trace *trace = NULL;
-	int result = trace_open((const char *const *)paths, count, &trace, &err)
-	                     ?: diagnose_trace(trace, NULL, findings, &err);
+	AUTO_TRACE struct trace *opening = trace_begin_opening(NULL, NULL);
+	int result = 0;
+	for (size_t i = 0; i < count && result == 0; i++)
+		result = collection->newest.items[i] < 0
+		                 ? trace_add_path(opening, paths[i], &err)
+		                 : trace_add_fd(opening, collection->newest.items[i], paths[i], &err);
+	AUTO_TRACE struct trace *trace = result == 0 ? trace_finish_opening(&opening) : NULL;
+	result = result ?: diagnose_trace(trace, NULL, findings, &err);
 	if (result < 0)
 		log_warning("no findings: %s", err.text);
 	return result == 0;
@@ -147,10 +151,10 @@ static int check_outcome(const struct collection *collection, struct error *err)
 	const msgpack_object *capture = &collection->capture.value.root;
 	msgpack_object_str failure = object_text(capture, "failure");
 	if (failure.size)
-		return error_set(
-			err, EIO,
-			"the capture ended early: %.*s; free some space there, or give the daemon another --state-dir",
-			(int)failure.size, failure.ptr);
+		return error_set(err, EIO, "the capture ended early: %.*s%s", (int)failure.size, failure.ptr,
+		                 memchr(failure.ptr, ';', failure.size) /* it has its own remedy */
+		                         ? ""
+		                         : "; free some space there, or give the daemon another --state-dir");
 	if (object_int(capture, "rounds", 1) == 0)
 		return error_set(err, ENODATA,
 		                 "the capture is empty: it was stopped before its time to start");

@@ -62,7 +62,7 @@ static int run(const struct invocation *call)
 }
 
 static const struct cli_option options[] = {
-	{"output", 'o', "PATH", "the file to write, report.html unless given; - for standard output"},
+	{"output", 'o', "PATH", "the file or URL to write, report.html unless given; - for standard output"},
 	{"ranks", 0, "LIST", "only these ranks, such as 0,4-7"},
 	{"steps", 0, "LIST", "only these steps, such as 10-20 or 10-"},
 	{0},

@@ -23,5 +23,6 @@ const struct verb rm_verb = {
 	.name = "rm",
 	.operands = "NAME...",
 	.summary = "Remove traces that the daemon keeps",
+	.details = "One that awaits upload is not uploaded. Copies in storage stay.",
 	.run = run,
 };

@@ -82,7 +82,7 @@ static int run(const struct invocation *call)
 }
 
 static const struct cli_option options[] = {
-	{"output", 'o', "DIR", "stay, and collect each trace into this folder as it is finished"},
+	{"output", 'o', "DIR", "stay, and collect each trace into this folder or URL as it is finished"},
 	{"format", 'f', "LIST", "with -o, what to write beside each .profd: chrome unless given"},
 	{"json", 0, NULL, "print JSON, for scripts"},
 	{0},

@@ -100,13 +100,24 @@ struct trace {
  * none, for its JSON files. "-" is standard input. What several inputs hold is read once. */
 int trace_open(const char *const *paths, size_t count, struct trace **ret_trace, struct error *err);
 
-/* The same, and tells how far the import of each JSON file is. `total_bytes` is 0 for a pipe. */
-typedef void trace_import_progress(void *context, uint64_t done_bytes, uint64_t total_bytes);
-int trace_open_with_progress(const char *const *paths, size_t count, trace_import_progress *progress,
-                             void *context, struct trace **ret_trace, struct error *err);
-
 /* The same for one descriptor, which stays the caller's. `label` names it in messages. */
 int trace_open_fd(int fd, const char *label, struct trace **ret_trace, struct error *err);
+
+/* The same in steps, for inputs of several kinds. `progress` tells how far the import of each JSON file is,
+ * and may be NULL; `total_bytes` is 0 for a pipe. The last step takes the trace out of `*opening`. */
+typedef void trace_import_progress(void *context, uint64_t done_bytes, uint64_t total_bytes);
+struct trace *trace_begin_opening(trace_import_progress *progress, void *context);
+int trace_add_path(struct trace *trace, const char *path, struct error *err);
+int trace_add_fd(struct trace *trace, int fd, const char *label, struct error *err);
+struct trace *trace_finish_opening(struct trace **opening);
+
+/* A folder stands for its files of the highest kind. */
+enum trace_name_kind {
+	TRACE_NAMED_OTHERWISE,
+	TRACE_NAMED_JSON,
+	TRACE_NAMED_NATIVE,
+};
+enum trace_name_kind trace_name_kind(const char *name);
 
 void trace_close(struct trace *trace);
 

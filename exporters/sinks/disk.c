@@ -61,6 +61,7 @@ static int get(const char *url, int output, struct error *err)
 {
 	AUTO_CLOSE int fd = open(url_place(url), O_RDONLY | O_CLOEXEC);
 	int result = fd < 0 ? -errno : copy(fd, output);
+	result = result == -EISDIR ? -ENOENT : result;
 	return result < 0 ? classify(error_set(err, -result, "%s", strerror(-result))) : 0;
 }
 

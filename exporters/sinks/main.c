@@ -32,7 +32,7 @@ static const char help[] =
 	"  --addressing STYLE  path, virtual or auto\n"
 	"  --profile NAME      whose keys to use\n"
 	"  --ca-bundle FILE    the authorities to trust\n\n"
-	"The exit status is 75 if trying again may help.\n";
+	"The exit status is 75 if trying again may help, and 66 if there is no such object.\n";
 
 static void note_signal(__attribute__((unused)) int number)
 {
@@ -139,5 +139,5 @@ int main(int argc, char **argv)
 	int result = run(&options, argv[optind], argv[optind + 1], argv[optind + 2], &err);
 	if (result < 0)
 		log_error("%s", err.text);
-	return result == -EAGAIN ? EX_TEMPFAIL : result < 0;
+	return result == -EAGAIN ? EX_TEMPFAIL : result == -ENOENT ? EX_NOINPUT : result < 0;
 }

@@ -6,6 +6,7 @@
 #include "files.h"
 #include "text.h"
 #include "units.h"
+#include "url.h"
 
 enum {
 	MAX_FILE_BYTES = 1 << 20,
@@ -150,17 +151,11 @@ static int split_endpoint(struct s3_settings *settings, const char *endpoint, st
 			"no S3 server is named: set AWS_ENDPOINT_URL, endpoint_url in ~/.aws/config, or the "
 			"rule's Endpoint; that of AWS is https://s3.%s.amazonaws.com",
 			settings->region);
-	size_t scheme_bytes = strncmp(endpoint, "https://", 8) == 0  ? 8
-	                      : strncmp(endpoint, "http://", 7) == 0 ? 7
-	                                                             : 0;
-	const char *host = endpoint + scheme_bytes, *end = host + strcspn(host, "/@?#");
-	if (!scheme_bytes || end == host || end[*end == '/'] || !is_one_word(host))
-		return error_set(
-			err, EINVAL,
-			"the S3 endpoint must be https://HOST[:PORT] or http://HOST[:PORT], with no path "
-			"and no credentials");
-	settings->scheme = xmemdup(endpoint, scheme_bytes);
-	settings->host = xmemdup(host, end - host);
+	if (url_check_endpoint(endpoint, err) < 0)
+		return -EINVAL;
+	const char *host = url_place(endpoint);
+	settings->scheme = xmemdup(endpoint, host - endpoint);
+	settings->host = xmemdup(host, strcspn(host, "/"));
 	return 0;
 }
 
@@ -172,10 +167,9 @@ static int load_server(struct s3_settings *settings, const struct sink_options *
 	if (!is_one_word(settings->region))
 		return error_set(err, EINVAL, "'%s' is not a region", settings->region);
 	const char *style = options->addressing ?: sink_variable("PROFD_S3_ADDRESSING");
-	style = settings->addressing = choose(style, profile, "addressing_style") ?: xstrdup("auto");
-	if (strcmp(style, "auto") != 0 && strcmp(style, "path") != 0 && strcmp(style, "virtual") != 0)
-		return error_set(err, EINVAL, "'%s' is no addressing style: give path, virtual or auto",
-		                 style);
+	settings->addressing = choose(style, profile, "addressing_style") ?: xstrdup("auto");
+	if (url_check_addressing(settings->addressing, err) < 0)
+		return -EINVAL;
 	settings->ca_bundle =
 		choose(options->ca_bundle ?: sink_variable("AWS_CA_BUNDLE"), profile, "ca_bundle");
 	AUTO_FREE char *attempts = choose(sink_variable("AWS_MAX_ATTEMPTS"), profile, "max_attempts");

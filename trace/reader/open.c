@@ -203,21 +203,28 @@ static int add_file(struct trace *trace, const char *path, struct error *err)
 	              : add_input(trace, fd, path, true, err);
 }
 
-static bool has_suffix(const struct dirent *entry, const char *suffix)
+static bool has_suffix(const char *name, const char *suffix)
 {
-	size_t bytes = strlen(entry->d_name), suffix_bytes = strlen(suffix);
-	return entry->d_name[0] != '.' && bytes > suffix_bytes &&
-	       strcmp(entry->d_name + bytes - suffix_bytes, suffix) == 0;
+	size_t bytes = strlen(name), suffix_bytes = strlen(suffix);
+	return *name != '.' && bytes > suffix_bytes && strcmp(name + bytes - suffix_bytes, suffix) == 0;
+}
+
+enum trace_name_kind trace_name_kind(const char *name)
+{
+	if (has_suffix(name, ".profd") || has_suffix(name, ".profd.partial"))
+		return TRACE_NAMED_NATIVE;
+	return has_suffix(name, ".json") || has_suffix(name, ".json.gz") ? TRACE_NAMED_JSON
+	                                                                 : TRACE_NAMED_OTHERWISE;
 }
 
 static int is_native_entry(const struct dirent *entry)
 {
-	return has_suffix(entry, ".profd") || has_suffix(entry, ".profd.partial");
+	return trace_name_kind(entry->d_name) == TRACE_NAMED_NATIVE;
 }
 
 static int is_json_entry(const struct dirent *entry)
 {
-	return has_suffix(entry, ".json") || has_suffix(entry, ".json.gz");
+	return trace_name_kind(entry->d_name) == TRACE_NAMED_JSON;
 }
 
 /* Returns how many files passed the filter, or -errno. */
@@ -238,7 +245,7 @@ static int add_entries(struct trace *trace, const char *folder, int (*filter)(co
 	return result < 0 ? result : count;
 }
 
-static int add_path(struct trace *trace, const char *path, struct error *err)
+int trace_add_path(struct trace *trace, const char *path, struct error *err)
 {
 	if (strcmp(path, "-") == 0)
 		return add_input(trace, STDIN_FILENO, "standard input", false, err);
@@ -255,7 +262,7 @@ static int add_path(struct trace *trace, const char *path, struct error *err)
 	return MIN(count, 0);
 }
 
-static struct trace *finish(struct trace **opening)
+struct trace *trace_finish_opening(struct trace **opening)
 {
 	struct trace *trace = *opening;
 	*opening = NULL;
@@ -263,32 +270,37 @@ static struct trace *finish(struct trace **opening)
 	return trace;
 }
 
-int trace_open(const char *const *paths, size_t count, struct trace **ret_trace, struct error *err)
+struct trace *trace_begin_opening(trace_import_progress *progress, void *context)
 {
-	return trace_open_with_progress(paths, count, NULL, NULL, ret_trace, err);
-}
-
-int trace_open_with_progress(const char *const *paths, size_t count, trace_import_progress *progress,
-                             void *context, struct trace **ret_trace, struct error *err)
-{
-	AUTO_TRACE struct trace *trace = trace_new();
+	struct trace *trace = trace_new();
 	trace->reader->import_progress = progress;
 	trace->reader->import_context = context;
+	return trace;
+}
+
+int trace_add_fd(struct trace *trace, int fd, const char *label, struct error *err)
+{
+	return add_input(trace, fd, label, false, err);
+}
+
+int trace_open(const char *const *paths, size_t count, struct trace **ret_trace, struct error *err)
+{
+	AUTO_TRACE struct trace *trace = trace_new();
 	for (size_t i = 0; i < count; i++) {
-		int result = add_path(trace, paths[i], err);
+		int result = trace_add_path(trace, paths[i], err);
 		if (result < 0)
 			return result;
 	}
-	*ret_trace = finish(&trace);
+	*ret_trace = trace_finish_opening(&trace);
 	return 0;
 }
 
 int trace_open_fd(int fd, const char *label, struct trace **ret_trace, struct error *err)
 {
 	AUTO_TRACE struct trace *trace = trace_new();
-	int result = add_input(trace, fd, label, false, err);
+	int result = trace_add_fd(trace, fd, label, err);
 	if (result == 0)
-		*ret_trace = finish(&trace);
+		*ret_trace = trace_finish_opening(&trace);
 	return result;
 }
 

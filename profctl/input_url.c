@@ -1,0 +1,97 @@
+#include "input_url.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "files.h"
+#include "transfer.h"
+#include "url.h"
+
+enum {
+	AHEAD = 4 /* downloads that have connected before their turn */
+};
+
+struct download {
+	char *url;
+	struct child child;
+	int fd; /* negative until it has started */
+};
+
+struct downloads {
+	struct download *items;
+	size_t count, capacity;
+};
+
+static void downloads_done(struct downloads *downloads)
+{
+	ARRAY_EACH (download, downloads) {
+		fd_close(&download->fd);
+		child_cancel(&download->child);
+		free(download->url);
+	}
+	free(downloads->items);
+}
+
+static int compare_urls(const void *left, const void *right)
+{
+	return strverscmp(((const struct download *)left)->url, ((const struct download *)right)->url);
+}
+
+static int find_objects(const char *prefix, struct downloads *downloads, struct error *err)
+{
+	AUTO_BUFFER struct buffer names = {0};
+	int result = transfer_list(prefix, &names, err);
+	const char *first = buffer_text(&names), *end = first + names.size;
+	enum trace_name_kind best = TRACE_NAMED_JSON;
+	for (const char *name = first; name < end; name += strlen(name) + 1)
+		best = MAX(best, trace_name_kind(name));
+	for (const char *name = first; name < end; name += strlen(name) + 1)
+		if (trace_name_kind(name) == best)
+			*ARRAY_PUSH(downloads) = (struct download){url_join(prefix, name), .fd = -1};
+	if (downloads->count)
+		qsort(downloads->items, downloads->count, sizeof *downloads->items, compare_urls);
+	return result;
+}
+
+static int start(struct download *download, struct error *err)
+{
+	if (download->fd < 0)
+		download->fd = transfer_get(&download->child, download->url, err);
+	return MIN(download->fd, 0);
+}
+
+/* A download that broke off looks like a trace that was cut, so the child has the last word. */
+static int take(struct trace *trace, struct download *download, struct error *err)
+{
+	int result = trace_add_fd(trace, download->fd, download->url, err);
+	char rest[BUFSIZ];
+	ssize_t got;
+	do
+		got = read(download->fd, rest, sizeof rest);
+	while (got > 0 && result == 0);
+	fd_close(&download->fd);
+	return got > 0 ? result : transfer_finish(&download->child, err) ?: result;
+}
+
+int input_add_url(struct trace *trace, const char *url, struct error *err)
+{
+	__attribute__((cleanup(downloads_done))) struct downloads downloads = {0};
+	int result = url_check(url, err);
+	bool may_be_prefix = result == 0 && trace_name_kind(url_name(url)) == TRACE_NAMED_OTHERWISE;
+	if (result < 0 || (may_be_prefix && (result = find_objects(url, &downloads, err)) < 0))
+		return result;
+	bool is_guess = may_be_prefix && downloads.count == 0;
+	if (downloads.count == 0 && *url_name(url))
+		*ARRAY_PUSH(&downloads) = (struct download){xstrdup(url), .fd = -1};
+	for (size_t i = 0; i < downloads.count && result == 0; i++) {
+		for (size_t next = i; next < MIN(i + AHEAD, downloads.count) && result == 0; next++)
+			result = start(&downloads.items[next], err);
+		result = result ?: take(trace, &downloads.items[i], err);
+	}
+	if (is_guess && (downloads.count == 0 || result == -ENOENT))
+		return error_set(
+			err, ENOENT,
+			"%s is no object, and has no .profd, .json or .json.gz file directly under it", url);
+	return result;
+}
