@@ -298,11 +298,11 @@ static void prepare(void *Py_UNUSED(context), uint32_t sources)
 	for (struct group *group = groups; group < groups + Py_ARRAY_LENGTH(groups); group++) {
 		if (group->tried || !(sources & group->sources))
 			continue;
-		group->tried = true;
 		if (group->found && (group != &groups[GROUP_RANGES] || ends->slots))
 			rebind(paddle.folder, group->hooks, group->count);
 		if (!group->hooks->slots)
 			note_lack(group->note, group->lack);
+		group->tried = true; /* only now, so that a child forked meanwhile finishes the work */
 	}
 	if (sources & PROFD_SOURCE_FLOPS && !paddle.knows_attributes)
 		note_lack("note.flops", "FLOPs");

@@ -7,11 +7,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-struct search {
-	const char *folder;
-	struct rebinding *rebindings;
-	size_t count;
-	Elf64_Sxword list_tag, size_tag; /* of the relocations that hold the slots */
+enum {
+	MAX_LIBRARIES = 64
 };
 
 struct library {
@@ -21,6 +18,13 @@ struct library {
 	const Elf64_Sym *symbols;
 	const char *names;
 	uintptr_t read_only_from, read_only_to; /* the pages that the loader protected after relocating */
+};
+
+struct search {
+	const char *folder;
+	Elf64_Sxword list_tag, size_tag; /* of the relocations that hold the slots */
+	struct library found[MAX_LIBRARIES];
+	size_t count;
 };
 
 /* glibc relocates the addresses in the dynamic section, and musl does not. */
@@ -58,13 +62,12 @@ static bool store(const struct library *library, uintptr_t slot, void *target)
 	return true;
 }
 
-static void rebind_slots(const struct library *library, const struct search *search)
+static void rebind_slots(const struct library *library, struct rebinding *rebindings, size_t count)
 {
 	for (size_t i = 0; i < library->relocation_bytes / sizeof(Elf64_Rela); i++) {
 		const Elf64_Rela *slot = &library->relocations[i];
 		const char *name = library->names + library->symbols[ELF64_R_SYM(slot->r_info)].st_name;
-		for (struct rebinding *each = search->rebindings; each < search->rebindings + search->count;
-		     each++)
+		for (struct rebinding *each = rebindings; each < rebindings + count; each++)
 			if (*each->original && strcmp(name, each->symbol) == 0)
 				each->slots +=
 					store(library, library->base + slot->r_offset, each->replacement);
@@ -73,7 +76,7 @@ static void rebind_slots(const struct library *library, const struct search *sea
 
 static int visit(struct dl_phdr_info *info, size_t size, void *context)
 {
-	const struct search *search = context;
+	struct search *search = context;
 	(void)size;
 	if (strncmp(info->dlpi_name, search->folder, strlen(search->folder)) != 0)
 		return 0;
@@ -89,16 +92,24 @@ static int visit(struct dl_phdr_info *info, size_t size, void *context)
 		}
 	}
 	if (library.relocations && library.symbols && library.names)
-		rebind_slots(&library, search);
-	return 0;
+		search->found[search->count++] = library;
+	return search->count == MAX_LIBRARIES;
+}
+
+/* The long part is outside the loader's lock, which a fork at that moment would leave held. */
+static void rebind_found(struct search *search, struct rebinding *rebindings, size_t count)
+{
+	dl_iterate_phdr(visit, search);
+	for (size_t i = 0; i < search->count; i++)
+		rebind_slots(&search->found[i], rebindings, count);
 }
 
 void rebind(const char *folder, struct rebinding *rebindings, size_t count)
 {
-	dl_iterate_phdr(visit, &(struct search){folder, rebindings, count, DT_JMPREL, DT_PLTRELSZ});
+	rebind_found(&(struct search){folder, DT_JMPREL, DT_PLTRELSZ, .count = 0}, rebindings, count);
 }
 
 void rebind_virtual(const char *folder, struct rebinding *rebindings, size_t count)
 {
-	dl_iterate_phdr(visit, &(struct search){folder, rebindings, count, DT_RELA, DT_RELASZ});
+	rebind_found(&(struct search){folder, DT_RELA, DT_RELASZ, .count = 0}, rebindings, count);
 }

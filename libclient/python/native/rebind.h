@@ -11,7 +11,8 @@ struct rebinding {
 	size_t slots;    /* counts the libraries whose calls were redirected */
 };
 
-/* Applies to the loaded libraries whose paths begin with `folder`, for good. Other threads may be calling. */
+/* Applies to the loaded libraries whose paths begin with `folder`, which must stay loaded. Other threads may
+ * be calling. */
 void rebind(const char *folder, struct rebinding *rebindings, size_t count);
 
 /* The same for methods that are called through their class's virtual table. */

@@ -9,6 +9,7 @@ import contextlib
 import functools
 import os
 import sys
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -167,12 +168,15 @@ def _watch_record_events() -> None:
         if kind and not marked_by_paddle and (_detailed or _native.recording()):
             args = {"Event type": type_name} if type_name in ("ProfileStep", "PythonOp") else None
             span = _native.span(str(self.name), kind=kind, args=args)
-            vars(self).setdefault("_profd_spans", []).append(span.__enter__())
+            vars(self).setdefault("_profd_spans", []).append((threading.get_ident(), span.__enter__()))
 
     @functools.wraps(end)
     def end_span(self: Any) -> None:
         if spans := vars(self).get("_profd_spans"):
-            spans.pop().__exit__()
+            # As a decorator, one event may be open on several threads.
+            own = [each for each in spans[:] if each[0] == threading.get_ident()] or spans
+            spans.remove(newest := own[-1])
+            newest[1].__exit__()
         end(self)
 
     RecordEvent.begin, RecordEvent.end = begin_span, end_span
