@@ -118,5 +118,9 @@ struct client_label {
 /* Map entries for control replies: pid, inner_pid, uid, job, rank, role, command, notes and so on. */
 void client_pack_identity(const struct client *client, struct buffer *out);
 
+/* Adds the map `name`: the metadata whose keys begin with `prefix`, without it. */
+void client_pack_prefixed(const struct client *client, struct buffer *out, const char *name,
+                          const char *prefix);
+
 /* Its metadata as a map, with the job and rank that the daemon worked out. */
 void client_pack_metadata(const struct client *client, struct buffer *out, const char *key);

@@ -128,19 +128,19 @@ static void pack_rank(const struct client *client, struct buffer *out)
 		pack_nil(out, "rank");
 }
 
-static void pack_notes(const struct client *client, struct buffer *out)
+void client_pack_prefixed(const struct client *client, struct buffer *out, const char *name,
+                          const char *prefix)
 {
-	static const char prefix[] = "note.";
 	msgpack_object_map entries = object_map(&client->metadata.root, NULL);
-	size_t notes = pack_map(out, "notes");
+	size_t map = pack_map(out, name);
 	for (uint32_t i = 0; i < entries.size; i++) {
 		msgpack_object_str key = entries.ptr[i].key.via.str;
-		if (key.size < sizeof prefix || memcmp(key.ptr, prefix, strlen(prefix)) != 0)
+		if (key.size <= strlen(prefix) || memcmp(key.ptr, prefix, strlen(prefix)) != 0)
 			continue;
 		pack_bytes(out, NULL, key.ptr + strlen(prefix), key.size - strlen(prefix));
 		pack_object(out, NULL, &entries.ptr[i].val);
 	}
-	pack_close(out, notes);
+	pack_close(out, map);
 }
 
 void client_pack_identity(const struct client *client, struct buffer *out)
@@ -155,7 +155,7 @@ void client_pack_identity(const struct client *client, struct buffer *out)
 	pack_object(out, "world_size", object_get(metadata, "world_size"));
 	pack_object(out, "role", object_get(metadata, "role"));
 	pack_object(out, "command", object_get(metadata, "command"));
-	pack_notes(client, out);
+	client_pack_prefixed(client, out, "notes", "note.");
 }
 
 void client_pack_metadata(const struct client *client, struct buffer *out, const char *key)

@@ -54,6 +54,7 @@ static int list_processes(struct connection *connection, __attribute__((unused))
 			continue;
 		size_t map = pack_map(out, NULL);
 		client_pack_identity(client, out);
+		client_pack_prefixed(client, out, "devices", "device.");
 		pack_int(out, "step", (int64_t)client->step.number);
 		pack_int(out, "steps", (int64_t)client->step.count);
 		pack_int(out, "dropped", (int64_t)client->dropped);
