@@ -7,3 +7,8 @@ foreach(source ${sources})
   set_target_properties(${name} PROPERTIES
     RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR} EXCLUDE_FROM_ALL $<NOT:$<BOOL:${PROFD_TESTS}>>)
 endforeach()
+
+add_library(acme MODULE vendor_collector.c)
+target_link_libraries(acme PRIVATE client Threads::Threads)
+set_target_properties(acme PROPERTIES
+  LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR} EXCLUDE_FROM_ALL $<NOT:$<BOOL:${PROFD_TESTS}>>)

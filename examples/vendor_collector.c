@@ -2,6 +2,8 @@
  * in traces. The "device" here is made up, and multiplies on the CPU.
  *
  *     profctl record -o traces -- build/examples/vendor_collector
+ *
+ * It is also built as the library libacme.so, which paddle_vendor.py loads.
  */
 #include <profd.h>
 #include <pthread.h>
@@ -10,6 +12,9 @@
 #include <unistd.h>
 
 #define MAX_HELD 64
+
+__attribute__((visibility("default"))) void acme_start(void);
+__attribute__((visibility("default"))) double acme_launch(double value);
 
 /* What the vendor's own tracer would keep of each launch. */
 static struct launch {
@@ -70,7 +75,7 @@ static void flush(void *context)
 	pthread_mutex_unlock(&lock);
 }
 
-static double acme_launch(double value)
+double acme_launch(double value)
 {
 	static uint64_t last_id;
 	struct launch launch = {.called_ns = now_ns(), .thread_id = gettid()};
@@ -88,12 +93,17 @@ static double acme_launch(double value)
 	return value;
 }
 
-int main(void)
+void acme_start(void)
 {
 	profd_add_collector(&(struct profd_collector){
 		.struct_size = sizeof(struct profd_collector), .prepare = prepare, .flush = flush});
 	profd_describe_device(
 		&(struct profd_device){.struct_size = sizeof(struct profd_device), .name = "Acme X1"});
+}
+
+int main(void)
+{
+	acme_start();
 	profd_init(NULL);
 	double value = 1;
 	for (int step = 0; step < 10; step++) {

@@ -20,6 +20,7 @@ _SUFFIXES = {
     "hta": ".hta",
     "folded": ".folded",
     "csv": ".csv",
+    "pb": ".pb",
     "profd": ".profd",
 }
 

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 import pytest
-from harness import ROOT
+from harness import ROOT, Rig
 
 JOBS = ROOT / "tests/interop/jobs"
 
@@ -14,3 +14,10 @@ def paddle_python():
     if not python.exists():
         pytest.skip("`make test-interop` installs Paddle")
     return python
+
+
+def running_rig(tmp_path_factory):
+    """The body of a fixture."""
+    with Rig(tmp_path_factory.mktemp("paddle")) as rig:
+        rig.start_daemon()
+        yield rig
