@@ -7,25 +7,25 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from harness import Rig, read_traces, spans
-from paddle_rig import JOBS, paddle_python
+from harness import PATIENCE_S, read_traces, spans
+from paddle_rig import JOBS, paddle_python, running_rig
 from summaries import by, real_trace, tables
+
+rig = pytest.fixture(running_rig, scope="module", name="rig")
 
 
 @pytest.fixture(scope="module")
-def job(tmp_path_factory):
-    with Rig(tmp_path_factory.mktemp("paddle")) as rig:
-        rig.start_daemon()
-        options = "--shapes", "--flops", "--memory", "--modules", "--format", "chrome,pb"
-        rank = {"PADDLE_TRAINER_ID": "1", "PADDLE_TRAINERS_NUM": "2"}
-        command = paddle_python(), JOBS / "paddle_plain.py"
-        done = rig.ctl("record", "-o", "out", *options, "--", *command, env=rank)
-        folder = rig.folder / "out"
-        counts = next(json.loads(line) for line in done.stdout.splitlines() if line.startswith("{"))
-        (trace,) = read_traces(folder)
-        yield SimpleNamespace(
-            rig=rig, folder=folder, trace=trace, their_counts=counts, output=done.stdout + done.stderr
-        )
+def job(rig):
+    options = "--shapes", "--flops", "--memory", "--modules", "--format", "chrome,pb"
+    rank = {"PADDLE_TRAINER_ID": "1", "PADDLE_TRAINERS_NUM": "2"}
+    command = paddle_python(), JOBS / "paddle_plain.py"
+    done = rig.ctl("record", "-o", "out", *options, "--", *command, env=rank)
+    folder = rig.folder / "out"
+    counts = next(json.loads(line) for line in done.stdout.splitlines() if line.startswith("{"))
+    (trace,) = read_traces(folder)
+    return SimpleNamespace(
+        rig=rig, folder=folder, trace=trace, their_counts=counts, output=done.stdout + done.stderr
+    )
 
 
 def within(trace, outer, name=None, **fields):
@@ -101,6 +101,22 @@ def test_memory(job):
 def test_static_graphs_are_built_during_a_capture_and_have_operators(job):
     names = {span["name"] for span in spans(job.trace, cat="cpu_op")}
     assert any(name.startswith("pd_op.") for name in names), names
+
+
+def test_spawned_ranks_are_captured_while_they_train(rig):
+    process = rig.run(paddle_python(), JOBS / "paddle_spawned.py")
+    rig.wait_for_processes(2, lambda each: each["steps"] > 0)
+    roles = sorted((each["role"], each["rank"]) for each in rig.json("ps")["processes"] if each["role"])
+    assert roles == [("launcher", None), ("trainer", 0), ("trainer", 1)]
+    capture = rig.start("--shapes")
+    since = {each["pid"]: each["steps"] for each in rig.json("ps")["processes"]}
+    rig.wait_for_processes(2, lambda each: each["steps"] > since[each["pid"]] + 2)
+    _, (trace,) = rig.collect("stop", capture)
+    launches = [span for span in spans(trace, "matmul kernel launch") if "Input Dims" in span["args"]]
+    assert len({span["pid"] for span in launches}) == 2
+    assert all(span["args"]["Input Dims"] == [[3, 2], [2, 5]] for span in launches)
+    (rig.folder / "finish").touch()
+    assert process.wait(PATIENCE_S) == 0
 
 
 # ---- The format ----
