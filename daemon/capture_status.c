@@ -91,6 +91,15 @@ static void pack_progress(const struct capture *capture, struct buffer *out)
 	pack_text(out, "waiting", wait);
 }
 
+/* The windows with lower numbers are on disk, or never will be. */
+static int64_t oldest_unwritten(const struct capture *capture)
+{
+	int64_t oldest = capture->file_count + 1;
+	ARRAY_EACH (window, &capture->windows)
+		oldest = (*window)->file ? MIN(oldest, (*window)->number) : oldest;
+	return oldest;
+}
+
 static void pack_texts(struct buffer *out, const char *key, char *const *texts, size_t count)
 {
 	size_t list = pack_array(out, key);
@@ -121,6 +130,7 @@ void capture_pack_status(const struct capture *capture, size_t first_trace, stru
 	pack_texts(out, "warnings", capture->warnings.items, capture->warnings.count);
 	pack_texts(out, "triggers", capture->trigger_texts.items, capture->trigger_texts.count);
 	pack_int(out, "triggers_held_back", capture->triggers_held_back);
+	pack_int(out, "unwritten_from", oldest_unwritten(capture));
 	pack_int(out, "trace_count", (int64_t)capture->traces.count);
 	size_t list = pack_array(out, "traces");
 	for (size_t i = first_trace; i < capture->traces.count; i++)

@@ -64,7 +64,13 @@ static void end_window(struct capture *capture, const struct shm_edge *edge)
 	struct part *part = window ? window_part(window, capture->driver->client) : NULL;
 	if (!part)
 		return;
+	struct client *client = part->tap.client;
+	struct shm_step step; /* afresh, as the edge may be newer than the step that was read before it */
+	if (SHM_LOAD(client->region->status.step, &step) % 2 == 0)
+		client->step = step;
 	part_close(part, edge->ticks);
+	part->open_step.count +=
+		part->open_step.thread_id != 0; /* a step that was restarted is one, if only the first */
 	part->cpu_end = edge->cpu;
 	ARRAY_EACH (other, &window->parts)
 		part_close_with(*other, part);

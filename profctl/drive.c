@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <signal.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "collect.h"
@@ -19,8 +20,12 @@ enum {
 	WORD_COUNT
 };
 
+/* A window is sealed within seconds. The job must not wait for ever for a daemon that is stopped. */
+#define PATIENCE_S 30
+
 struct drive {
 	int socket;
+	struct error broken; /* why the daemon can be asked nothing more */
 	int64_t id;
 	struct collection collection;
 	ARRAY(char *) paths;            /* by window */
@@ -60,22 +65,31 @@ static void reply(struct drive *drive, const char *path)
 	fflush(stdout);
 }
 
+static int await_traces(struct drive *drive, int64_t known, struct error *err)
+{
+	AUTO_BUFFER struct buffer request = {0};
+	link_request(&request, "wait", drive->id);
+	pack_int(&request, "after", known);
+	return link_call(drive->socket, &request, &drive->collection.capture, err);
+}
+
 /* Fetches the traces that are finished, and waits if there is none. */
 static int fetch_more(struct drive *drive, struct error *err)
 {
 	struct collection *collection = &drive->collection;
-	AUTO_BUFFER struct buffer request = {0};
 	const msgpack_object *capture = &collection->capture.value.root;
+	if (*drive->broken.text)
+		return error_set(err, EIO, "%s", drive->broken.text);
 	if (object_text_is(capture, "state", "done") || object_text_is(capture, "state", "failed")) {
 		AUTO_FREE char *failure = object_strdup(capture, "failure");
 		return error_set(err, ENODATA, "the capture ended before it: %s",
 		                 failure ?: "it was stopped");
 	}
-	link_request(&request, "wait", drive->id);
-	pack_int(&request, "after", (int64_t)collection->count);
 	size_t known = collection->paths.count;
-	int result = link_call(drive->socket, &request, &collection->capture, err)
+	int result = await_traces(drive, (int64_t)collection->count, err)
 	                     ?: collect_traces(collection, drive->socket, capture, err);
+	if (result < 0)
+		drive->broken = *err;
 	for (; known < collection->paths.count; known++) {
 		char *path = collection->paths.items[known];
 		int64_t window = strtoll(strrchr(path, 'w') + 1, NULL, 10);
@@ -88,9 +102,12 @@ static int fetch_more(struct drive *drive, struct error *err)
 static int fetch(struct drive *drive, int64_t window, const char **ret_path, struct error *err)
 {
 	int result = 0;
-	while (result == 0 && (size_t)window >= drive->paths.count)
+	/* They may be finished out of order. */
+	while (result == 0 &&
+	       !(*ret_path = (size_t)window < drive->paths.count ? drive->paths.items[window] : NULL) &&
+	       window >= object_int(&drive->collection.capture.value.root, "unwritten_from", 0))
 		result = fetch_more(drive, err);
-	if (result == 0 && !(*ret_path = drive->paths.items[window]))
+	if (result == 0 && !*ret_path)
 		result = error_set(err, ENODATA, "the daemon left it out, or could not write it");
 	return result < 0 ? error_wrap(err, result, "window %" PRId64 " has no trace", window) : 0;
 }
@@ -156,6 +173,8 @@ static int start(struct drive *drive, struct buffer *request, struct error *err)
 	int result = drive->socket < 0 ? drive->socket : link_call(drive->socket, request, &started, err);
 	if (result < 0)
 		return result;
+	setsockopt(drive->socket, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){PATIENCE_S, 0},
+	           sizeof(struct timeval));
 	drive->id = object_int(&started.value.root, "id", 0);
 	msgpack_object_array warnings = object_array(&started.value.root, "warnings");
 	for (uint32_t i = 0; i < warnings.size; i++)
@@ -163,19 +182,27 @@ static int start(struct drive *drive, struct buffer *request, struct error *err)
 	return 0;
 }
 
-/* What a program that died was recording stays with the daemon. What it had already seen is of no more use.
- */
-static void finish(struct drive *drive, bool in_order)
+static void stop(struct drive *drive)
 {
 	struct error err;
-	AUTO_REPLY struct reply stopped = EMPTY_REPLY;
-	if (in_order && link_ask(drive->socket, "stop", drive->id, NULL, &stopped, &err) == 0)
-		collect_capture(&drive->collection, drive->socket, drive->id, -1, false, &err);
-	if (in_order)
-		return;
+	AUTO_REPLY struct reply reply = EMPTY_REPLY;
+	int result =
+		*drive->broken.text ? -EIO : link_ask(drive->socket, "stop", drive->id, NULL, &reply, &err);
+	while (result == 0)
+		result = fetch_more(drive, &err);
+	if (!*drive->broken.text)
+		link_ask(drive->socket, "collected", drive->id, NULL, &reply, &err);
+}
+
+/* What it was recording stays with the daemon, which must see the death for itself before we let go. */
+static void outlive_program(struct drive *drive)
+{
+	struct error err;
 	ARRAY_EACH (path, &drive->collection.paths)
 		unlink(*path);
 	rmdir(drive->collection.folder);
+	if (!*drive->broken.text)
+		await_traces(drive, INT32_MAX, &err);
 }
 
 static int run(const struct invocation *call)
@@ -200,9 +227,13 @@ static int run(const struct invocation *call)
 	if (result < 0)
 		pack_text(&drive.errors, NULL, err.text);
 	reply(&drive, NULL);
-	if (result == 0)
-		finish(&drive, serve_requests(&drive));
-	return result < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+	if (result < 0)
+		return EXIT_FAILURE;
+	if (serve_requests(&drive))
+		stop(&drive);
+	else
+		outlive_program(&drive);
+	return EXIT_SUCCESS;
 }
 
 static const struct cli_option options[] = {

@@ -164,6 +164,7 @@ static int parse_request(const struct invocation *call, struct request *request,
 		.by_process = cli_value(call, "per-process"),
 		.by_thread = cli_value(call, "per-thread"),
 		.details = cli_value(call, "detail"),
+		.torch_rules = cli_value(call, "torch-rules"),
 	};
 	for (size_t i = 0; i < call->options.count; i++)
 		if (parse_option(request, call->options.items[i].name, call->options.items[i].value, err) < 0)
@@ -188,7 +189,8 @@ static char *slow_start_warning(const struct analysis *analysis)
 {
 	const struct analysis_process *process =
 		analysis->processes.count ? analysis->processes.items[0] : NULL;
-	if (!process || process->counted_steps < 2 || !process->steps.items[0].counted)
+	if (!process || process->counted_steps < 2 || !process->steps.items[0].counted ||
+	    object_text_is(process->source->file->info, "reason", "driven"))
 		return NULL;
 	const struct analysis_step *first = process->steps.items;
 	double ns = first->values[STEP_DURATION];
@@ -328,11 +330,12 @@ static int run(const struct invocation *call)
 static const struct cli_option options[] = {
 	{"view", 'v', "NAME,...", "the views to print, or all"},
 	{"sort", 's', "KEY",
-         "cpu-total, -avg, -max, -min or -self; gpu-...; calls, memory, flops, delay, name"},
+         "cpu-total, -avg, -max, -min or -self; gpu-...; calls, memory, flops, delay, name, first"},
 	{"limit", 'n', "ROWS", "the most rows in a table; 0 for all, as in JSON and CSV unless given"},
 	{"group-by", 0, "KEY,...", "split operators by shape, stack or event type"},
 	{"stack-depth", 0, "FRAMES", "split them by this many innermost frames (5)"},
 	{"detail", 0, NULL, "list what each operator called and launched"},
+	{"torch-rules", 0, NULL, "sum as key_averages() does: with cut spans, and without profd's own"},
 	{"per-process", 0, NULL, "sum each process apart"},
 	{"per-thread", 0, NULL, "sum each thread apart"},
 	{"ranks", 0, "LIST", "only these ranks, such as 0,4-7"},

@@ -18,6 +18,7 @@ struct analysis_options {
 	bool by_event_type;   /* also fills in `event_types` */
 	uint32_t stack_depth; /* also groups operators by this many of their innermost frames */
 	bool details;         /* also sums what each operator holds */
+	bool torch_rules;     /* sums by name count cut spans too, and look through profd's own spans */
 	/* May be NULL. Takes the place of trace_watch_progress(), which would start again with each walk. */
 	int (*progress)(void *context, double fraction);
 	void *context;
@@ -228,7 +229,8 @@ struct analysis_group {
 	struct analysis_stat host_ns, device_ns;
 	double self_host_ns;
 	struct analysis_cost self, total;
-	bool tensor_core_eligible;
+	bool tensor_core_eligible, entered;
+	uint32_t first_holder; /* the name of the span around the first one, or TRACE_NAME_NONE */
 	/* Of activity. Weighted sums are over durations, and `..._ns` is the duration that had the value. */
 	double bytes, blocks_per_sm_sum, blocks_per_sm_ns, occupancy_sum, occupancy_ns;
 	double launches, launch_ns; /* those whose call is known, and the time in the calls */

@@ -25,8 +25,22 @@ static void cost_add(struct analysis_cost *sum, const struct analysis_cost *cost
 	}
 }
 
-static enum family family_of(const struct trace_event *event)
+/* Those that profd's hooks add to what the framework itself marks. */
+static bool is_own_span(const struct trace_event *event)
 {
+	static const char *const prefixes[] = {[TRACE_KIND_FORWARD] = "Forward#",
+	                                       [TRACE_KIND_BACKWARD] = "Backward",
+	                                       [TRACE_KIND_LOADING] = "iter(DataLoader)",
+	                                       [TRACE_KIND_GC] = "Python GC"};
+	const char *prefix = event->kind < COUNT_OF(prefixes) ? prefixes[event->kind] : NULL;
+	return event->type == TRACE_EVENT_SPAN && prefix && event->text.size >= strlen(prefix) &&
+	       memcmp(event->text.data, prefix, strlen(prefix)) == 0;
+}
+
+static enum family family_of(const struct measure *measure, const struct trace_event *event)
+{
+	if (measure->analysis->options.torch_rules && is_own_span(event))
+		return FAMILY_OWN;
 	if (event->type == TRACE_EVENT_SPAN && event->kind == TRACE_KIND_FUNCTION)
 		return FAMILY_FUNCTION;
 	return event->type == TRACE_EVENT_SPAN && event->kind == TRACE_KIND_MODULE ? FAMILY_MODULE
@@ -36,6 +50,11 @@ static enum family family_of(const struct trace_event *event)
 static bool is_operator(const struct trace_event *event)
 {
 	return event->type == TRACE_EVENT_SPAN && event->kind == TRACE_KIND_OPERATOR;
+}
+
+static bool counts_as_call(const struct measure *measure, const struct trace_event *event)
+{
+	return event->state == TRACE_WHOLE || measure->analysis->options.torch_rules;
 }
 
 static struct frame *outer_frame(const struct measure *measure, const struct frame *frame, enum family family)
@@ -68,7 +87,8 @@ static void stack_text(const struct trace_event *event, uint32_t depth, struct b
 	for (size_t i = 0; i < given.size && !(given.data[i] == ';' && --depth == 0); i++)
 		buffer_add_byte(out, given.data[i]);
 	for (event = event->parent; event && depth && !given.size; event = event->parent) {
-		if (family_of(event) == FAMILY_PLAIN)
+		if (event->type != TRACE_EVENT_SPAN ||
+		    (event->kind != TRACE_KIND_FUNCTION && event->kind != TRACE_KIND_MODULE))
 			continue;
 		buffer_add_text(out, out->size ? ";" : "");
 		buffer_add(out, event->text.data, event->text.size);
@@ -108,7 +128,7 @@ static uint32_t find_span_group(struct measure *measure, const struct trace_even
 {
 	struct analysis *analysis = measure->analysis;
 	struct group_key key = key_of(measure, event);
-	enum family family = family_of(event);
+	enum family family = family_of(measure, event);
 	if (family == FAMILY_MODULE && frame->outer[family] != NO_SLOT)
 		key.parent = outer_frame(measure, frame, family)->sample.group;
 	analysis->has_stacks |= family == FAMILY_FUNCTION;
@@ -142,13 +162,30 @@ static uint32_t find_detail(struct measure *measure, const struct trace_event *e
 
 /* ---- Spans, steps and calls ---- */
 
+/* For an event that no plain span holds. */
+static uint32_t loose_step_around(const struct measure *measure, const struct trace_event *event)
+{
+	const struct loose_step *step = &measure->loose_step;
+	return step->lane == event->lane && event->end_ns <= step->end_ns ? step->group : NO_GROUP;
+}
+
+static void follow_loose_steps(struct measure *measure, const struct trace_event *event, struct frame *frame)
+{
+	bool is_step = event->type == TRACE_EVENT_STEP;
+	bool is_outermost = !is_step && family_of(measure, event) == FAMILY_PLAIN &&
+	                    frame->outer[FAMILY_PLAIN] == NO_SLOT;
+	frame->loose_step = is_outermost ? loose_step_around(measure, event) : NO_GROUP;
+	if (is_step && event->track && frame->selected && counts_as_call(measure, event))
+		measure->loose_step = (struct loose_step){event->lane, event->end_ns, frame->sample.group};
+}
+
 void groups_enter(struct measure *measure, const struct trace_event *event, struct frame *frame)
 {
 	const struct frame *parent = frame_of(measure, event->parent);
 	for (int family = 0; family < FAMILY_COUNT; family++)
 		frame->outer[family] = parent ? parent->outer[family] : NO_SLOT;
 	if (parent)
-		frame->outer[family_of(event->parent)] = event->parent->slot;
+		frame->outer[family_of(measure, event->parent)] = event->parent->slot;
 	struct sample *sample = &frame->sample;
 	sample->group = find_span_group(measure, event, frame);
 	sample->host_ns = event_ns(event);
@@ -160,7 +197,13 @@ void groups_enter(struct measure *measure, const struct trace_event *event, stru
 	}
 	frame->under_eligible = sample->tensor_core_eligible || (parent && parent->under_eligible);
 
-	struct frame *outer = outer_frame(measure, frame, family_of(event));
+	struct frame *outer = outer_frame(measure, frame, family_of(measure, event));
+	struct analysis_group *group = group_at(measure, sample->group);
+	follow_loose_steps(measure, event, frame);
+	uint32_t holder = outer ? outer->sample.group : frame->loose_step;
+	if (!group->entered && holder != NO_GROUP)
+		group->first_holder = group_at(measure, holder)->key.name;
+	group->entered = true;
 	if (outer && !(event->track && event->kind == TRACE_KIND_COMMUNICATION)) {
 		outer->children++;
 		outer->sample.nested_host_ns += sample->host_ns;
@@ -220,7 +263,7 @@ void groups_leave(struct measure *measure, const struct trace_event *event, stru
 	if (frame->namesake)
 		settle_namesake(measure, event, frame);
 	sample->tensor_core_eligible |= sample->total.tensor_core_ns > 0;
-	enum family family = family_of(event);
+	enum family family = family_of(measure, event);
 	struct frame *parent = frame_of(measure, event->parent), *outer = outer_frame(measure, frame, family);
 	if (parent) {
 		cost_add(&parent->sample.total, &sample->total, 1);
@@ -229,9 +272,13 @@ void groups_leave(struct measure *measure, const struct trace_event *event, stru
 	/* What a call launches is its operator's own doing. */
 	if (outer && event->type != TRACE_EVENT_CALL)
 		cost_add(&outer->sample.nested, &sample->total, 1);
-	if (!frame->selected)
+	if (frame->loose_step != NO_GROUP) {
+		group_at(measure, frame->loose_step)->self_host_ns -= sample->host_ns;
+		cost_add(&group_at(measure, frame->loose_step)->total, &sample->total, 1);
+	}
+	if (!frame->selected || family == FAMILY_OWN)
 		return;
-	if (event->state != TRACE_WHOLE)
+	if (!counts_as_call(measure, event))
 		group_at(measure, sample->group)->partial++;
 	else if (is_namesake(measure, event, outer))
 		outer->namesake = xmemdup(sample, sizeof *sample);
@@ -292,9 +339,13 @@ void groups_add_memory(struct measure *measure, const struct trace_event *event,
 	struct frame *parent = frame_of(measure, event->parent);
 	if (parent)
 		cost_add(&parent->sample.total, &sample.total, 1);
-	bool has_owner = parent &&
-	                 (family_of(event->parent) == FAMILY_PLAIN || parent->outer[FAMILY_PLAIN] != NO_SLOT);
-	if (selected && !has_owner) {
+	bool has_owner = parent && (family_of(measure, event->parent) == FAMILY_PLAIN ||
+	                            parent->outer[FAMILY_PLAIN] != NO_SLOT);
+	uint32_t step = has_owner ? NO_GROUP : loose_step_around(measure, event);
+	if (step != NO_GROUP) {
+		cost_add(&group_at(measure, step)->total, &sample.total, 1);
+		cost_add(&group_at(measure, step)->self, &sample.total, 1);
+	} else if (selected && !has_owner) {
 		struct group_key key = key_of(measure, event);
 		add_sample(measure, find_group(measure, &key), &sample);
 	}

@@ -5,9 +5,9 @@
 
 int sort_by_parse(const char *text, enum sort_by *ret_sort, struct error *err)
 {
-	static const char *const names[] = {"cpu-total", "cpu-avg", "cpu-max", "cpu-min", "cpu-self",
-	                                    "gpu-total", "gpu-avg", "gpu-max", "gpu-min", "gpu-self",
-	                                    "calls",     "memory",  "flops",   "delay",   "name"};
+	static const char *const names[] = {
+		"cpu-total", "cpu-avg",  "cpu-max", "cpu-min", "cpu-self", "gpu-total", "gpu-avg", "gpu-max",
+		"gpu-min",   "gpu-self", "calls",   "memory",  "flops",    "delay",     "name",    "first"};
 	AUTO_BUFFER struct buffer known = {0};
 	for (size_t i = 0; i < COUNT_OF(names); i++) {
 		if (strcmp(text, names[i]) == 0) {
@@ -123,7 +123,7 @@ static entries sorted_entries(const struct view *view, const struct listing *lis
 		*ARRAY_PUSH(&list) = (struct entry){
 			.group = group,
 			.name = trace_name(analysis->trace, group->key.name).data,
-			.value = sort_value(group, sort),
+			.value = sort == SORT_FIRST ? -(double)i : sort_value(group, sort),
 			.tie = sort == SORT_NAME ? 0 : group->self_host_ns,
 		};
 	}

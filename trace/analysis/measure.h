@@ -13,6 +13,7 @@ enum family {
 	FAMILY_PLAIN,
 	FAMILY_FUNCTION,
 	FAMILY_MODULE,
+	FAMILY_OWN, /* profd's own spans, where the options say to look through them */
 	FAMILY_COUNT,
 };
 
@@ -29,6 +30,7 @@ struct frame {
 	struct sample sample;
 	uint32_t outer[FAMILY_COUNT]; /* slots of the nearest ancestors */
 	uint32_t children;            /* of its own family */
+	uint32_t loose_step;          /* the group of the loose step that it is the child of, or NO_GROUP */
 	bool selected, under_eligible;
 	bool holds_details;      /* it is a whole, selected operator */
 	struct sample *namesake; /* an operator's first child of its own name, until it is left */
@@ -63,6 +65,12 @@ struct measure {
 	/* Where the walk in launch order is. */
 	struct analysis_step *step; /* of the current event; may be `outside` */
 	size_t steps_seen;
+	struct loose_step { /* the newest step, if Python frames cross its edges and so it is nobody's parent
+		             */
+		const struct trace_lane *lane;
+		int64_t end_ns;
+		uint32_t group;
+	} loose_step;
 	const struct trace_event *backward; /* the newest such span that has not been left */
 	int64_t covered_until_ns[STEP_VALUES];
 	uint64_t pageable_call_id, launch_call_id;

@@ -153,9 +153,16 @@ static bool picks_event(const struct view *view, const struct analysis_group *gr
 	return !is_span(group, TRACE_KIND_FUNCTION) && !is_span(group, TRACE_KIND_MODULE);
 }
 
+static void add_event(struct view *view, const struct analysis_group *group, const struct block *block)
+{
+	add_operator(view, group, block);
+	sheet_bytes(view->sheet, "first_inside", "First inside", UNIT_NAME | SHOW_NEVER,
+	            trace_name(view->analysis->trace, group->first_holder));
+}
+
 void fill_event(struct view *view)
 {
-	listing_fill(view, &(struct listing){picks_event, add_operator, SORT_CPU_SELF, .mixed = true,
+	listing_fill(view, &(struct listing){picks_event, add_event, SORT_CPU_SELF, .mixed = true,
 	                                     .nests = view->analysis->options.details});
 }
 

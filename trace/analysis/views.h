@@ -21,6 +21,7 @@ enum sort_by {
 	SORT_FLOPS,
 	SORT_DELAY,
 	SORT_NAME,
+	SORT_FIRST, /* in order of first sight */
 };
 
 /* Takes "cpu-total", "gpu-max" and so on. */

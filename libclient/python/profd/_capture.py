@@ -53,7 +53,6 @@ class Capture:
         self._socket.settimeout(None)
         theirs.settimeout(None)
         self._received = bytearray()
-        _captures.add(self)
         with theirs:
             # In a session of its own, it survives the Ctrl-C after which stop() still needs it.
             self._child = subprocess.Popen(
@@ -62,6 +61,7 @@ class Capture:
                 stdout=theirs.fileno(),
                 start_new_session=True,
             )
+        _captures.add(self)
         try:
             self._await_announcement()
         except BaseException:
@@ -145,12 +145,15 @@ class Capture:
 
     def close(self) -> None:
         self.send("stop")
-        self.abandon()
-        self._child.wait()
-
-    def abandon(self) -> None:
         self.running = False
         self._socket.close()
+        self._child.wait()
+
+    def leave_to_parent(self) -> None:
+        """A fork that kept the socket would keep the child from noticing that the job has died."""
+        self.running = False
+        self._socket.close()
+        self._child.returncode = 0  # not ours to wait for
 
 
 def _shortcomings(traces: list[dict[str, Any]]) -> list[str]:
@@ -162,9 +165,8 @@ def _shortcomings(traces: list[dict[str, Any]]) -> list[str]:
 
 
 def _leave_to_parent() -> None:
-    """A fork that kept the socket would keep the child from noticing that the job has died."""
     for capture in _captures:
-        capture.abandon()
+        capture.leave_to_parent()
 
 
 os.register_at_fork(after_in_child=_leave_to_parent)

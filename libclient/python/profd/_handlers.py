@@ -7,7 +7,7 @@ import socket
 import time
 from collections.abc import Callable
 
-from ._profctl import ProfilerError
+from ._profctl import ProfilerError, is_url
 from ._profiler import Profiler
 
 Handler = Callable[[Profiler], None]
@@ -28,7 +28,8 @@ _SUFFIXES = {
 def _handler(folder: str | os.PathLike[str], worker_name: str | None, suffixes: dict[str, str]) -> Handler:
     def export(profiler: Profiler) -> None:
         try:
-            os.makedirs(folder, exist_ok=True)
+            if not is_url(folder):
+                os.makedirs(folder, exist_ok=True)
         except OSError as error:
             raise ProfilerError(f"cannot create the folder {os.fspath(folder)}: {error.strerror}") from error
         worker = worker_name or f"{socket.gethostname()}_{os.getpid()}"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -40,6 +41,15 @@ def program() -> str:
     if not found:
         raise ProfilerError("profctl was not found beside the profd package or on PATH; reinstall profd")
     return found
+
+
+def is_url(place: str | os.PathLike[str]) -> bool:
+    return bool(re.match(r"rclone:|[A-Za-z0-9]+://", os.fspath(place)))
+
+
+def absolute(place: str | os.PathLike[str]) -> str:
+    """The job may change its folder before a path is used."""
+    return os.fspath(place) if is_url(place) else os.path.join(os.getcwd(), place)
 
 
 def options(**values: object) -> list[str]:

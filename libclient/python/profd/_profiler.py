@@ -108,10 +108,11 @@ class Profiler:
         """Begins step 0. Unless `timer_only`, it starts a daemon if there is none, and waits for it."""
         if self.running:
             raise ProfilerError("this profiler is already running")
-        state = self._state_of(0)
+        first_step = self._first_step()
+        state = self._state_of(first_step)
         self._attach()
         self._capture = None if self._timer_only else Capture(self._sources)
-        self._windows = self._muted = self.step_num = 0
+        self._windows, self._muted, self.step_num = 0, 0, first_step
         self.state, self.previous_state = state, CLOSED
         _running.append(self)
         if self._with_steps and (self._schedule or self._timer_only):
@@ -127,6 +128,9 @@ class Profiler:
             _native.excuse_step()
         self._process_step = _native.current_step()
         self._clock = StepClock()
+
+    def _first_step(self) -> int:
+        return 0
 
     def _attach(self) -> None:
         if self._emit_nvtx and not _attach.mirror_to_nvtx():
@@ -195,7 +199,7 @@ class Profiler:
                 f"the schedule went from RECORD to {state.name} without RECORD_AND_SAVE, so no handler is called"
             )
         if finished:
-            self.result = finished
+            self._keep(finished)
         if calls_back:
             self._call_back_between_windows()
 
@@ -216,6 +220,9 @@ class Profiler:
         assert self._capture
         self._windows += 1
         self._open = Window(self._capture, self._windows)
+
+    def _keep(self, window: Result) -> None:
+        self.result = window
 
     def _drive(self, flags: int = 0) -> None:
         if self._capture:
@@ -250,7 +257,7 @@ class Profiler:
         _native.excuse_step()
         try:
             if finished:
-                self.result = finished
+                self._keep(finished)
                 if on_trace_ready:
                     on_trace_ready(self)
         finally:

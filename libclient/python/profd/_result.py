@@ -60,23 +60,23 @@ class Result:
     """A trace. `Result(path)` reads a file or folder; a Profiler makes one for each window."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self._path = Path(path).absolute()
+        self._path = _profctl.absolute(path)
 
     @property
     def path(self) -> Path:
         """Of the trace. A window's is temporary: it lasts for as long as this object."""
-        return self._path
+        return Path(self._path)
 
     def run(self, verb: str, *arguments: str) -> str:
         """What `profctl VERB ARGUMENTS TRACE` prints."""
-        return _profctl.run(verb, *arguments, "--", str(self.path))
+        return _profctl.run(verb, *arguments, "--", self._path or str(self.path))
 
     def export(self, path: str | os.PathLike[str], format: str | None = None, wait: bool = True) -> None:
         """Writes the trace, by default in the format that the suffix names.
 
         With `wait=False` a running Profiler returns at once, and the file is whole when stop() returns.
         """
-        self.run("export", *_profctl.options(output=os.path.abspath(path), format=format))
+        self.run("export", *_profctl.options(output=_profctl.absolute(path), format=format))
 
     def summary(self, *views: str, **options: object) -> str:
         """The text of `profctl summary`. Keywords are its options, as in `sort="cpu-total", limit=5`."""
@@ -102,7 +102,7 @@ class Result:
 
 class Window(Result):
     def __init__(self, capture: Capture, number: int) -> None:
-        self._capture, self._number = capture, number
+        self._capture, self._number, self._path = capture, number, ""
         weakref.finalize(self, _discard, capture, number, os.getpid()).atexit = False
 
     @functools.cached_property
@@ -115,4 +115,4 @@ class Window(Result):
         elif "\0" in f"{path}{format}":
             raise ValueError("embedded null byte")
         else:
-            self._capture.send("export", self._number, format or "", os.path.abspath(path))
+            self._capture.send("export", self._number, format or "", _profctl.absolute(path))

@@ -1,0 +1,333 @@
+"""torch.profiler on profd. Change `from torch.profiler import ...` to `from profd.compat.torch import ...`."""
+
+from __future__ import annotations
+
+import json
+import os
+import uuid
+import warnings
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import torch
+from torch.autograd.profiler_util import EventList, FunctionEventAvg
+from torch.profiler import (
+    DeviceType,
+    ExecutionTraceObserver,
+    ProfilerAction,
+    ProfilerActivity,
+    kineto_available,
+    schedule,
+    supported_activities,
+)
+
+from .. import _native
+from .._handlers import tensorboard_handler
+from .._profctl import warn
+from .._profiler import Profiler
+from .._result import Result
+from .._schedule import ProfilerState
+from . import _torch_events
+
+__all__ = [
+    "DeviceType",
+    "ExecutionTraceObserver",
+    "ProfilerAction",
+    "ProfilerActivity",
+    "kineto_available",
+    "profile",
+    "record_function",
+    "schedule",
+    "supported_activities",
+    "tensorboard_trace_handler",
+]
+
+_STATES = {ProfilerAction(state.value): state for state in ProfilerState}
+_FLAGS = ("record_shapes", "profile_memory", "with_stack", "with_flops", "with_modules")
+# Metadata that would change what profd knows of the process, or that its JSON has no place for.
+_OWN_KEYS = {
+    *("job", "rank", "world_size", "role", "command", "backend", "stacks", "record", "driver", "profd"),
+    *("schemaVersion", "displayTimeUnit", "baseTimeNanoseconds", "deviceProperties", "traceEvents"),
+    *("systemTraceEvents", "stackFrames", "samples", "metadata"),
+}
+
+
+def record_function(name: str, args: str | None = None) -> _native.Span:
+    """A `with` block or decorator that labels code. It is profd.span."""
+    return _native.span(name, args=None if args is None else {"args": args})
+
+
+def tensorboard_trace_handler(
+    dir_name: str | os.PathLike[str],
+    worker_name: str | None = None,
+    use_gzip: bool = False,
+    use_python_export: bool = False,
+) -> Callable[[profile], None]:
+    """Has each window written outside the job. The files are whole when stop() returns."""
+    export = tensorboard_handler(dir_name, worker_name, use_gzip)
+    return lambda profiler: export(profiler._engine)
+
+
+def _activities(given: Iterable[Any] | None, use_cuda: bool | None) -> set[ProfilerActivity]:
+    chosen: set[ProfilerActivity] = set()
+    for item in supported_activities() if given is None else given:
+        if not isinstance(item, (ProfilerActivity, dict)):
+            raise TypeError(f"activities must be of ProfilerActivity, not {type(item).__name__}")
+        if isinstance(item, dict):
+            warn("profd cannot filter an activity by type, and records all of it")
+        chosen.update(item if isinstance(item, dict) else [item])
+    if use_cuda is not None:
+        warnings.warn("use_cuda is deprecated; pass activities", FutureWarning, stacklevel=3)
+        chosen = chosen | {ProfilerActivity.CUDA} if use_cuda else chosen - {ProfilerActivity.CUDA}
+    if not chosen:
+        raise AssertionError("there is no activity to profile")
+    for activity in chosen - {ProfilerActivity.CPU}:
+        if activity != ProfilerActivity.CUDA or torch.version.hip:
+            warn(f"{activity.name} activity is recorded only if a collector submits it through profd's C API")
+        elif not torch.cuda.is_available():
+            warn("CUDA is not available, so no CUDA activity is recorded")
+    return chosen
+
+
+def _targets(activities: Iterable[ProfilerActivity]) -> set[str]:
+    return {"cpu" if activity == ProfilerActivity.CPU else "gpu" for activity in activities}
+
+
+def _check_experimental(config: Any) -> None:
+    """`verbose` only asks for the stacks that profd's events have anyway."""
+    if config is not None:
+        plain = [type(config)(verbose=verbose).__getstate__() for verbose in (False, True)]
+        if config.__getstate__() not in plain:
+            warn("of experimental_config, profd honours only verbose")
+
+
+class _Engine(Profiler):
+    """Tells its profile where windows begin and end."""
+
+    def __init__(self, owner: profile, **options: Any) -> None:
+        super().__init__(**options)
+        self._with_steps = owner.record_steps
+        self._observer = owner.execution_trace_observer
+        self.accumulated: list[Result] | None = [] if owner.acc_events else None
+        self.trace_id_callback = owner.custom_trace_id_callback
+        self.trace_id = uuid.uuid4().hex.upper()
+        if "cpu" in self._sources:
+            self._sources.append("links")
+
+    def _first_step(self) -> int:
+        return self.step_num
+
+    def _begin_window(self) -> None:
+        if self.trace_id_callback:
+            if self._capture and self._windows:  # a window takes in metadata until it is written
+                self._capture.wait(self._windows)
+            self.trace_id = self.trace_id_callback()
+        _native.set_metadata("trace_id", self.trace_id)
+        if self._observer:
+            self._observer.start()
+        super()._begin_window()
+
+    def _keep(self, window: Result) -> None:
+        super()._keep(window)
+        if self.accumulated is not None:
+            self.accumulated.append(window)
+        if self._observer:
+            self._observer.stop()
+
+
+class profile:
+    """torch.profiler.profile, with the same arguments and methods."""
+
+    def __init__(
+        self,
+        *,
+        activities: Iterable[Any] | None = None,
+        schedule: Callable[[int], ProfilerAction] | None = None,
+        on_trace_ready: Callable[..., Any] | None = None,
+        record_shapes: bool = False,
+        profile_memory: bool = False,
+        with_stack: bool = False,
+        with_flops: bool = False,
+        with_modules: bool = False,
+        experimental_config: Any = None,
+        execution_trace_observer: Any = None,
+        acc_events: bool = False,
+        use_cuda: bool | None = None,
+        custom_trace_id_callback: Callable[[], str] | None = None,
+        post_processing_timeout_s: float | None = None,
+    ) -> None:
+        self.activities = _activities(activities, use_cuda)
+        _check_experimental(experimental_config)
+        if post_processing_timeout_s is not None:
+            warn(
+                "post_processing_timeout_s has no effect: profd reads a trace only when asked, and then in full"
+            )
+        self.record_shapes, self.profile_memory, self.with_stack = record_shapes, profile_memory, with_stack
+        self.with_flops, self.with_modules, self.acc_events = with_flops, with_modules, acc_events
+        self.experimental_config = experimental_config
+        self.execution_trace_observer = execution_trace_observer
+        self.custom_trace_id_callback = custom_trace_id_callback
+        self.on_trace_ready = on_trace_ready
+        self.record_steps = schedule is not None
+        self.schedule = schedule or (lambda step: ProfilerAction.RECORD)
+        self.use_device = "cuda" if "gpu" in _targets(self.activities) else None
+        self._metadata: dict[str, object] = {flag: 1 for flag in _FLAGS if getattr(self, flag)}
+        self._started = False
+        self._asked: tuple[int, ProfilerAction] = 0, self.schedule(0)
+        self._state_of(0)
+        self._events: tuple[Result, EventList] | None = None
+        on_cpu = ProfilerActivity.CPU in self.activities
+        self._engine = _Engine(
+            self,
+            targets=_targets(self.activities),
+            schedule=self._state_of,
+            on_trace_ready=self._trace_ready,
+            with_flops=on_cpu and (record_shapes or with_flops),  # shapes, and the concrete inputs with them
+            profile_memory=profile_memory,
+            with_stack=on_cpu and with_stack,
+            with_modules=on_cpu and (with_stack or with_modules),
+        )
+
+    def _state_of(self, step: int) -> ProfilerState:
+        """Asks once for each step, as a schedule may keep state."""
+        action = self._asked[1] if self._asked[0] == step else self.schedule(step)
+        if action not in _STATES:
+            raise ValueError(
+                f"a schedule must return NONE, WARMUP, RECORD or RECORD_AND_SAVE, not {action!r}"
+            )
+        self._asked = step, action
+        return _STATES[action]
+
+    def _trace_ready(self, _engine: Profiler) -> None:
+        if self.on_trace_ready:
+            self.on_trace_ready(self)
+
+    @property
+    def step_num(self) -> int:
+        return self._engine.step_num
+
+    @property
+    def current_action(self) -> ProfilerAction:
+        return self._asked[1]
+
+    def __enter__(self) -> profile:
+        self.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.stop()
+        if self.execution_trace_observer:
+            self.execution_trace_observer.cleanup()
+
+    def start(self) -> None:
+        self._started = True
+        self._engine.start()
+        for key, value in self._metadata.items():
+            _native.set_metadata(key, value)
+
+    def stop(self) -> None:
+        if not self._engine.running:
+            return
+        try:
+            # Scripts count on it, and work that is queued for long would be missing.
+            if self.use_device and self._engine.state.value >= 2 and torch.cuda.is_initialized():
+                torch.cuda.synchronize()
+        finally:
+            try:
+                self._engine.stop()
+            finally:
+                for key in [*self._metadata, "trace_id"]:
+                    _native.set_metadata(key, None)
+
+    def step(self) -> None:
+        if not self._started:  # the original needs no start() before a schedule's first window
+            self.start()
+        self._engine.step()
+
+    def toggle_collection_dynamic(self, enable: bool, activities: Iterable[ProfilerActivity]) -> None:
+        self._engine.collect(enable, _targets(activities))
+
+    def add_metadata(self, key: str, value: str) -> None:
+        self._set_metadata(key, value)
+
+    def add_metadata_json(self, key: str, value: str) -> None:
+        self._set_metadata(key, json.loads(value))
+
+    preset_metadata_json = add_metadata_json
+
+    def _set_metadata(self, key: str, value: object) -> None:
+        if key in _OWN_KEYS or key.startswith(("note.", "device.")):
+            warn(f"profd uses the metadata key {key!r} itself, so yours is stored as 'user.{key}'")
+            key = f"user.{key}"
+        if self._engine.running:
+            _native.set_metadata(key, value)
+        elif self._started:
+            warn(f"the metadata {key!r} is in no trace so far: add it before the window ends")
+        self._metadata[key] = value
+
+    def set_custom_trace_id_callback(self, callback: Callable[[], str] | None) -> None:
+        self.custom_trace_id_callback = self._engine.trace_id_callback = callback
+
+    def get_trace_id(self) -> str | None:
+        return self._engine.trace_id if self._started else None
+
+    @property
+    def result(self) -> Result | None:
+        """The latest window, with profd's own tables and formats. The original has no such attribute."""
+        return self._engine.result
+
+    @property
+    def profiler(self) -> profile | None:
+        """Stands in for the autograd profiler that the original wraps."""
+        return self if self._started else None
+
+    def _reading(self) -> _torch_events.Reading:
+        latest = self._engine._finished()
+        return _torch_events.Reading(
+            self._engine.accumulated or [latest],
+            self.use_device,
+            self.record_shapes or self.with_flops,
+            self.profile_memory,
+            self.with_stack,
+            self.with_flops,
+        )
+
+    def key_averages(
+        self,
+        group_by_input_shape: bool = False,
+        group_by_stack_n: int = 0,
+        group_by_overload_name: bool = False,
+    ) -> EventList:
+        if group_by_overload_name:
+            warn("profd does not record overload names, so all overloads of an operator share a row")
+        return self._reading().averages(group_by_input_shape, group_by_stack_n)
+
+    def events(self) -> EventList:
+        reading = self._reading()
+        if not self._events or self._events[0] is not reading.results[-1]:
+            self._events = reading.results[-1], reading.events()
+        return self._events[1]
+
+    function_events = property(events)
+
+    def total_average(self) -> FunctionEventAvg:
+        return self.key_averages().total_average()
+
+    def export_chrome_trace(self, path: str | os.PathLike[str], use_python_export: bool = False) -> None:
+        self._engine.export(path, "chrome")
+
+    def export_stacks(self, path: str, metric: str = "self_cpu_time_total") -> None:
+        if not self.with_stack:
+            raise AssertionError("export_stacks() needs with_stack=True")
+        self.events().export_stacks(path, metric)
+
+    def export_memory_timeline(self, path: str, device: str | None = None) -> None:
+        if not self.profile_memory:
+            raise ValueError("export_memory_timeline() needs profile_memory=True")
+        if os.fspath(path).endswith(".html"):
+            raise NotImplementedError(
+                "profd draws no such page: use .json, or prof.result.run('report', ...)"
+            )
+        warn("profd does not tell parameters from activations, so all memory is in the category 'unknown'")
+        place = torch.device(device or ("cuda:0" if torch.cuda.is_available() else "cpu"))
+        _torch_events.write_memory_timeline(self._engine._finished(), os.fspath(path), place)

@@ -1,0 +1,318 @@
+"""Runs one script under torch.profiler and under profd.compat.torch, and prints what each gave."""
+
+import gzip
+import json
+import os
+import re
+import socket
+import sys
+import warnings
+from pathlib import Path
+
+import torch
+import torch.profiler
+from torch import nn
+
+import profd.compat.torch
+
+AVERAGE = "key count input_shapes flops is_user_annotation is_async node_id is_legacy overload_name stack"
+MEMORY = "cpu_memory_usage self_cpu_memory_usage device_memory_usage self_device_time_total"
+EVENT = "name trace_name input_shapes concrete_inputs input_dtypes flops is_user_annotation thread scope"
+
+
+def trainer(api):
+    torch.manual_seed(0)
+    model = nn.Sequential(nn.Conv2d(4, 6, 3, groups=2), nn.ReLU(), nn.Flatten(), nn.Linear(216, 5))
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    data = torch.utils.data.TensorDataset(torch.randn(64, 4, 8, 8), torch.randint(5, [64]))
+    batches = iter(torch.utils.data.DataLoader(data, batch_size=2))
+
+    @api.record_function("loss")
+    def loss_of(inputs, labels):
+        return nn.functional.cross_entropy(model(inputs), labels)
+
+    def train():
+        loss = loss_of(*next(batches))
+        with api.record_function("update"):
+            loss.backward()
+            optimizer.step()
+            optimizer.zero_grad()
+
+    train()
+    return train
+
+
+def fields(items, names):
+    return [{name: getattr(item, name) for name in names.split()} for item in items]
+
+
+def counts(prof):
+    return {row.key: row.count for row in prof.key_averages()}
+
+
+def layout(table):
+    """Without the times, which differ, but with the place of every column."""
+    return re.sub(r" *[\d.]+(%|us|ms|s)(?= |$)", lambda cell: "#" * len(cell[0]), table.rpartition(":")[0])
+
+
+def run(prof, train, steps):
+    actions = [prof.current_action.name]
+    with prof:
+        for _ in range(steps):
+            train()
+            prof.step()
+            actions.append(prof.current_action.name)
+    return [*actions, prof.current_action.name, prof.step_num]
+
+
+def schedules(api, folder):
+    none, warm, record, save = list(api.ProfilerAction)[:4]
+    seen = []
+    for schedule in (
+        api.schedule(wait=1, warmup=1, active=3, repeat=2),
+        api.schedule(wait=2, warmup=0, active=2, skip_first=1, skip_first_wait=1),
+        api.schedule(wait=0, warmup=0, active=5),
+        lambda step: [none, warm, none, record, none, save, save, warm, record, record, record, save, warm][
+            step
+        ],
+        None,
+    ):
+
+        def ready(prof):
+            steps = [event.trace_name for event in prof.events() if event.name == "ProfilerStep*"]
+            seen.append([prof.step_num, prof.current_action.name, steps, counts(prof)])
+
+        seen.append(run(api.profile(schedule=schedule, on_trace_ready=ready), trainer(api), 12))
+    return seen
+
+
+def tables(api, folder):
+    schedule = api.schedule(wait=0, warmup=1, active=2, repeat=1)
+    prof = api.profile(schedule=schedule, record_shapes=True, profile_memory=True, with_flops=True)
+    run(prof, trainer(api), 4)
+    plain, by_shape = prof.key_averages(), prof.key_averages(group_by_input_shape=True)
+    return {
+        "plain": fields(plain, f"{AVERAGE} {MEMORY}"),
+        "by shape": fields(by_shape, f"{AVERAGE} {MEMORY}"),
+        "total": fields([plain.total_average()], "key count flops"),
+        "layouts": [
+            layout(table).splitlines()
+            for table in (
+                plain.table(),
+                str(by_shape),
+                plain.table(sort_by="count", row_limit=7, header="Mine", max_name_column_width=20),
+                plain.table(sort_by="self_cpu_memory_usage", row_limit=-1, time_unit="ms"),
+                plain.table(sort_by="cuda_time_total", top_level_events_only=True),
+            )
+        ],
+    }
+
+
+def events(api, folder):
+    train = trainer(api)
+    with api.profile(record_shapes=True, profile_memory=True, with_flops=True) as prof:
+        train()
+    listed = prof.events()
+    tree = [[event.cpu_parent and event.cpu_parent.name, len(event.cpu_children)] for event in listed]
+    described = [
+        {key: value for key, value in each.items() if value} for each in fields(listed, f"{EVENT} {MEMORY}")
+    ]
+    return {"events": described, "tree": tree}
+
+
+def accumulation(api, folder):
+    prof = api.profile(schedule=api.schedule(wait=1, warmup=1, active=2), acc_events=True)
+    run(prof, trainer(api), 9)
+    return counts(prof), len(prof.events())
+
+
+def toggling(api, folder):
+    with api.profile() as prof:
+        torch.ones(1)
+        prof.toggle_collection_dynamic(False, [api.ProfilerActivity.CPU])
+        torch.zeros(1)
+        prof.toggle_collection_dynamic(True, [api.ProfilerActivity.CPU])
+        torch.eye(1)
+    return counts(prof)
+
+
+def restart(api, folder):
+    train, seen = trainer(api), []
+    prof = api.profile(
+        schedule=api.schedule(wait=1, warmup=1, active=2), on_trace_ready=lambda p: seen.append(counts(p))
+    )
+    for _ in range(5):  # with no start()
+        train()
+        prof.step()
+    prof.stop()
+    return seen, run(prof, train, 2)
+
+
+def failure(api, folder):
+    train, seen = trainer(api), []
+    schedule = api.schedule(wait=0, warmup=1, active=5)
+    try:
+        with api.profile(schedule=schedule, on_trace_ready=lambda prof: seen.append(counts(prof))) as prof:
+            prof.step()
+            train()
+            with api.record_function("fails"):
+                raise KeyError("on purpose")
+    except KeyError:
+        return seen
+
+
+def files(api, folder):
+    schedule = api.schedule(wait=0, warmup=1, active=1, repeat=2)
+    for name, options in {"plain": {}, "named": {"worker_name": "me", "use_gzip": True}}.items():
+        handler = api.tensorboard_trace_handler(str(folder / name / "deep"), **options)
+        run(api.profile(schedule=schedule, on_trace_ready=handler), trainer(api), 5)
+    found = []
+    for path in sorted(folder.rglob("*.json*")):
+        name = re.sub(r"\.\d{19}\.", ".TIME.", str(path.relative_to(folder)))
+        steps = [
+            each["name"] for each in read(path)["traceEvents"] if each["name"].startswith("ProfilerStep")
+        ]
+        found.append([name.replace(f"{socket.gethostname()}_{os.getpid()}", "HOST_PID"), steps])
+    return found
+
+
+def read(path):
+    return json.loads(gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes())
+
+
+def metadata(api, folder):
+    prof = api.profile(record_shapes=True, custom_trace_id_callback=lambda: "my id")
+    prof.preset_metadata_json("early", "[1, 2]")
+    with prof:
+        prof.add_metadata("text", "some é")
+        prof.add_metadata_json("config", '{"lr": 0.5, "deep": {"on": true}}')
+        torch.ones(1)
+    prof.export_chrome_trace(str(folder / "first.json.gz"))
+    with api.profile() as other:
+        torch.ones(1)
+    other.export_chrome_trace(str(folder / "second.json"))
+    first, second = read(folder / "first.json.gz"), read(folder / "second.json")
+    keys = ("early", "text", "config", "record_shapes")
+    return [first[key] for key in (*keys, "trace_id")], [key in second for key in keys], prof.get_trace_id()
+
+
+def stacks(api, folder):
+    def outer():
+        return torch.relu(torch.ones(300, 300))
+
+    verbose = torch._C._profiler._ExperimentalConfig(verbose=True)
+    with api.profile(with_stack=True, experimental_config=verbose) as prof:
+        outer()
+    prof.export_stacks(str(folder / "stacks"))
+    lines = {
+        line.rpartition(" ")[0].rpartition("_outer;")[2]
+        for line in (folder / "stacks").open()
+        if "_outer;" in line
+    }
+    rows = prof.key_averages(group_by_stack_n=2)
+    return {
+        "lines": sorted(re.sub("_of_type_object_at_0x[0-9a-f]+", "", line) for line in lines),
+        "rows": {
+            row.key: [re.sub(" of type object at 0x[0-9a-f]+|.*/", "", each) for each in row.stack]
+            for row in rows
+            if "aten::" in row.key
+        },
+        "column": "Source Location" in rows.table(),
+    }
+
+
+def observer(api, folder):
+    watcher = api.ExecutionTraceObserver().register_callback(str(folder / "trace.json"))
+    schedule = api.schedule(wait=1, warmup=1, active=1, repeat=1)
+    with api.profile(schedule=schedule, execution_trace_observer=watcher) as prof:
+        for make in (torch.ones, torch.zeros, torch.eye, torch.rand):
+            make(1)
+            prof.step()
+    return sorted({node["name"] for node in read(folder / "trace.json")["nodes"] if "aten::" in node["name"]})
+
+
+def refusals(api, folder):
+    def raised(action):
+        try:
+            action()
+        except Exception as error:
+            return type(error).__name__
+
+    with api.profile() as prof:
+        torch.ones(1)
+    return [
+        raised(lambda: api.profile(activities=[])),
+        raised(lambda: api.profile(activities=[api.ProfilerActivity.CPU, "cpu"])),
+        raised(lambda: api.profile(schedule=lambda step: api.ProfilerAction.DEVICE_STOPPED)),
+        raised(lambda: api.profile(no_such_option=1)),
+        raised(lambda: api.schedule(wait=0, warmup=1, active=0)),
+        raised(lambda: prof.key_averages().table(sort_by="nothing")),
+        raised(lambda: prof.export_stacks(str(folder / "stacks"))),
+        raised(lambda: prof.export_memory_timeline(str(folder / "memory.json"))),
+    ]
+
+
+def timeline(api, folder):
+    with api.profile(record_shapes=True, profile_memory=True, with_stack=True) as prof:
+        kept = torch.ones(100_000) + torch.ones(100_000)
+    prof.export_memory_timeline(str(folder / "sizes.json"))
+    prof.export_memory_timeline(str(folder / "changes.raw.json.gz"))
+    times, sizes = read(folder / "sizes.json")
+    changes = [change[1:] for change in read(folder / "changes.raw.json.gz")]
+    return len(times) == len(sizes), max(sizes, key=sum), sizes[-1], changes, kept.nbytes
+
+
+def complaints(api):
+    with api.profile(profile_memory=True) as prof:
+        torch.ones(1)
+    actions = {
+        "filter": lambda: api.profile(activities=[{api.ProfilerActivity.CPU: ["CPU_OP"]}]),
+        "XPU": lambda: api.profile(activities=[api.ProfilerActivity.XPU]),
+        "use_cuda": lambda: api.profile(use_cuda=False),
+        "experimental": lambda: api.profile(
+            experimental_config=torch.profiler._ExperimentalConfig(adjust_profiler_step=True)
+        ),
+        "timeout": lambda: api.profile(post_processing_timeout_s=1),
+        "overloads": lambda: prof.key_averages(group_by_overload_name=True),
+        "own key": lambda: api.profile().add_metadata("rank", "3"),
+        "late key": lambda: prof.add_metadata("late", "3"),
+        "categories": lambda: prof.export_memory_timeline("memory.json"),
+        "page": lambda: prof.export_memory_timeline("memory.html"),
+    }
+    found = {}
+    warnings.simplefilter("error")
+    for name, action in actions.items():
+        try:
+            action()
+        except (Warning, NotImplementedError) as complaint:
+            found[name] = str(complaint)
+    return found
+
+
+def times(api):
+    """Those of profd's analysis, and those that PyTorch's own code sums from the same events."""
+    prof = api.profile(
+        schedule=api.schedule(wait=0, warmup=1, active=5), with_stack=True, profile_memory=True
+    )
+    run(prof, trainer(api), 3)
+    return [
+        {
+            row.key: [row.count, row.cpu_time_total, row.self_cpu_time_total, row.self_cpu_memory_usage]
+            for row in rows
+        }
+        for rows in (prof.key_averages(), prof.events().key_averages())
+    ]
+
+
+def outcomes(api):
+    found = {}
+    for case in sys.argv[1:]:
+        folder = Path(api.__name__, case)
+        folder.mkdir(parents=True)
+        found[case] = globals()[case](api, folder)
+    return found
+
+
+warnings.simplefilter("ignore")
+both = {"torch": outcomes(torch.profiler), "profd": outcomes(profd.compat.torch)}
+print(json.dumps({**both, "times": times(profd.compat.torch), "complaints": complaints(profd.compat.torch)}))

@@ -1,0 +1,89 @@
+"""profd.Profiler on PyTorch, and profd.compat.torch beside the real torch.profiler."""
+
+import json
+import re
+import subprocess
+import sys
+
+import pytest
+from harness import PATIENCE_S, PROFCTL, ROOT
+
+from python_rig import JOBS, PACKAGE, Trace, rig  # noqa: F401
+
+CASES = "schedules tables events accumulation toggling restart failure files metadata stacks observer refusals timeline"
+
+
+def run(rig, folder, *command):
+    done = subprocess.run(
+        command,
+        env=rig.environment(PYTHONPATH=PACKAGE, KINETO_LOG_LEVEL=6),
+        cwd=folder,
+        capture_output=True,
+        text=True,
+        timeout=3 * PATIENCE_S,
+        check=False,
+    )
+    assert done.returncode == 0 and "ProfilerWarning" not in done.stderr, done.stderr
+    return done.stdout
+
+
+@pytest.fixture(scope="module")
+def outcomes(rig, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("compat")
+    return json.loads(run(rig, folder, sys.executable, JOBS / "torch_compat.py", *CASES.split()))
+
+
+@pytest.mark.parametrize("case", CASES.split())
+def test_the_same_script_gives_the_same_as_under_torch_profiler(outcomes, case):
+    assert outcomes["torch"][case]
+    assert outcomes["profd"][case] == outcomes["torch"][case]
+
+
+def test_the_times_in_key_averages_are_what_pytorch_sums_from_the_events(outcomes):
+    analysed, summed = outcomes["times"]
+    assert analysed["ProfilerStep*"][0] == 3 and analysed["aten::addmm"][2] > 0
+    assert analysed == {key: pytest.approx(values, abs=0.01) for key, values in summed.items()}
+
+
+def test_what_cannot_be_honoured_raises_or_warns(outcomes):
+    assert outcomes["complaints"] == {
+        "filter": "profd cannot filter an activity by type, and records all of it",
+        "XPU": "XPU activity is recorded only if a collector submits it through profd's C API",
+        "use_cuda": "use_cuda is deprecated; pass activities",
+        "experimental": "of experimental_config, profd honours only verbose",
+        "timeout": "post_processing_timeout_s has no effect: profd reads a trace only when asked, and then in full",
+        "overloads": "profd does not record overload names, so all overloads of an operator share a row",
+        "own key": "profd uses the metadata key 'rank' itself, so yours is stored as 'user.rank'",
+        "late key": "the metadata 'late' is in no trace so far: add it before the window ends",
+        "categories": "profd does not tell parameters from activations, so all memory is in the category 'unknown'",
+        "page": "profd draws no such page: use .json, or prof.result.run('report', ...)",
+    }
+
+
+def test_the_quick_start_writes_a_file_for_each_window(rig, tmp_path):
+    table = run(rig, tmp_path, sys.executable, ROOT / "examples/torch_compat.py")
+    assert re.search(r"aten::convolution_backward .* 3  \n", table) and "Self CPU time total: " in table
+    traces = [Trace(path) for path in sorted((tmp_path / "log/convnet").iterdir())]
+    steps = [[event["name"] for event in trace.events if "ProfilerStep" in event["name"]] for trace in traces]
+    assert steps == [[f"ProfilerStep#{step}" for step in window] for window in [(2, 3, 4), (7, 8, 9)]]
+    assert len(traces[0].named("nn.Module: Conv2d_0")) == 3
+
+
+def test_the_example_of_the_native_api(rig, tmp_path):
+    output = run(rig, tmp_path, sys.executable, ROOT / "examples/torch_profiler.py")
+    assert re.match(r"step 10: reader_cost: \S+ s batch_cost: \S+ s ips: \S+ samples/s\n", output)
+    assert output.endswith("aten::mm did 2,703,360 FLOPs in 15 calls\n")
+    assert len(list(tmp_path.glob("out/*.profd"))) == len(list(tmp_path.glob("out/*.json.gz"))) == 2
+
+
+def test_each_rank_of_a_job_under_profctl_run_gets_its_own_steps_and_workers(rig, tmp_path):
+    output = run(rig, tmp_path, PROFCTL, "run", "--", sys.executable, JOBS / "torch_profiler_ranks.py")
+    ranks = sorted(map(json.loads, output.splitlines()), key=lambda outcome: outcome["processes"])
+    assert [each["processes"] for each in ranks] == [[[r, "trainer"], [r, "loader worker 0"]] for r in (0, 1)]
+    for outcome in ranks:
+        assert outcome["steps"] == [[0, 1, 2, 3], [0, 1, 2], [0, 1, 2, 3]]
+        assert (outcome["process steps"], outcome["samples"]) == (3 + 6 + 2 + 2 + 3, 2)
+        assert outcome["calls"]["Optimizer.step#SGD.step"] == outcome["calls"]["c10d::allreduce_"] == 4
+        assert outcome["calls"]["DataLoader.fetch"] >= 3
+    both = rig.json("summary", tmp_path / "out", "--view", "distributed")["tables"]["distributed"]["rows"]
+    assert [row["rank"] for row in both] == [0, 1]
