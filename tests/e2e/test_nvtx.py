@@ -102,6 +102,13 @@ def test_python_spans_are_mirrored_with_no_capture(node):
     ]
 
 
+def test_a_profiler_with_emit_nvtx_mirrors_spans(node):
+    script = "import profd\nwith profd.Profiler(timer_only=True, emit_nvtx=True), profd.span('epoch'): pass"
+    env = {**node.env, **MIRROR, "PROFD_NVTX": "", "PYTHONPATH": str(BUILD / "lib/profd/python")}
+    printed = subprocess.check_output([sys.executable, "-c", script], env=env, text=True)
+    assert printed.splitlines() == ["profd start 1 epoch", "profd end 1"]
+
+
 def test_mirrored_spans_are_still_recorded_once(node):
     ours = {"NVTX_INJECTION64_PATH": str(BUILD / "lib/libprofd_cuda.so")}
     for env, printed in (MIRROR, MIRRORED), (MIRROR | ours, []):

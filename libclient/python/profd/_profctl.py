@@ -34,7 +34,7 @@ def warn(text: str) -> None:
 def program() -> str:
     """The one that was built with this package: in lib/profd/python or site-packages, under its prefix."""
     package = Path(_native.__file__).resolve().parent
-    for folder in list(package.parents)[:5]:
+    for folder in list(package.parents)[:4]:
         if os.access(folder / "bin/profctl", os.X_OK):
             return str(folder / "bin/profctl")
     found = shutil.which("profctl")
