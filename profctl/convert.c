@@ -9,7 +9,7 @@
 
 const struct cli_option conversion_options[] = {
 	{"output", 'o', "PATH",
-         "the file or folder to write; gzip if it ends in .gz, and - for standard output"},
+         "the file, folder or URL to write; gzip if it ends in .gz, and - for standard output"},
 	{"format", 'f', "NAME", "by default the one that PATH's suffix names, or else chrome"},
 	{"ranks", 0, "LIST", "only these ranks, such as 0,4-7"},
 	{"steps", 0, "LIST", "only these steps, such as 10-20 or 10-"},

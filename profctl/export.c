@@ -24,7 +24,8 @@ __attribute__((constructor)) static void describe_formats(void)
 	AUTO_BUFFER struct buffer text = {0};
 	buffer_add_text(
 		&text,
-		"A TRACE is a .profd file, Chrome JSON, a folder of either, or - for standard input.\n\nFormats:");
+		"A TRACE is a .profd file, Chrome JSON, a folder of either, or - for standard input.\n"
+		"Files and folders may be URLs: s3://, gs://, az://, rclone:REMOTE: or file://.\n\nFormats:");
 	for (const struct export_format *const *format = export_formats; *format; format++)
 		buffer_printf(&text, "\n  %-12s %s", (*format)->name, (*format)->summary);
 	memcpy(details, text.data, MIN(text.size, sizeof details - 1));

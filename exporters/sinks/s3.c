@@ -48,6 +48,13 @@ static struct s3_request request_for(const char *method, const struct object *ob
 	                           .query = query ? buffer_text(query) : NULL};
 }
 
+/* So that a link to a report opens in the browser. */
+static const char *content_type(const struct object *object)
+{
+	const char *dot = strrchr(object->key, '.');
+	return dot && strcmp(dot, ".html") == 0 ? "text/html" : "application/octet-stream";
+}
+
 static void abort_upload(const struct object *object, const char *id)
 {
 	AUTO_BUFFER struct buffer query = {0};
@@ -115,6 +122,7 @@ static int put_in_parts(const struct object *object, int fd, uint64_t bytes, str
 {
 	AUTO_REQUEST struct s3_request request = request_for("POST", object, NULL);
 	request.query = "uploads=";
+	request.content_type = content_type(object);
 	int result = abort_leftovers(object, err) ?: s3_send(&request, err);
 	if (result < 0)
 		return result;
@@ -134,6 +142,7 @@ static int put(const char *url, int fd, uint64_t bytes, struct error *err)
 	AUTO_REQUEST struct s3_request request = request_for("PUT", &object, NULL);
 	request.fd = fd;
 	request.bytes = bytes;
+	request.content_type = content_type(&object);
 	int result = s3_send(&request, err);
 	/* Some other web server may say yes to anything. */
 	if (result == 0 && !*request.etag)

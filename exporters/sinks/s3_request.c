@@ -142,6 +142,8 @@ static struct curl_slist *address(const struct exchange *exchange)
 	s3_sign(&settings, &message, &lines);
 	if (request->bytes && *exchange->digests.md5)
 		buffer_printf(&lines, "content-md5:%s\n", exchange->digests.md5);
+	if (request->content_type)
+		buffer_printf(&lines, "content-type:%s\n", request->content_type);
 	if (exchange->resumes)
 		buffer_printf(&lines, "range:bytes=%" PRIu64 "-\nif-match:%s\n", exchange->delivered,
 		              request->etag);

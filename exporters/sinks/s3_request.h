@@ -12,6 +12,7 @@ struct s3_request {
 	const char *text;
 	int fd;
 	uint64_t offset, bytes;
+	const char *content_type; /* of the object; may be NULL */
 
 	const int *output; /* takes the body of a successful reply in place of `reply`; may be NULL */
 	bool tidies_up;    /* it goes out even after a signal, and is given little time */
