@@ -97,7 +97,8 @@ struct trace {
 };
 
 /* Opens .profd files and Chrome JSON as one trace. A folder stands for the .profd files in it or, if it has
- * none, for its JSON files. "-" is standard input. What several inputs hold is read once. */
+ * none, for its JSON files, or else for its folders. "-" is standard input. What several inputs hold is read
+ * once. */
 int trace_open(const char *const *paths, size_t count, struct trace **ret_trace, struct error *err);
 
 /* The same for one descriptor, which stays the caller's. `label` names it in messages. */

@@ -112,6 +112,26 @@ def test_a_cut_part_takes_the_clock_of_another_window(parts, tmp_path):
     assert causes(parts) == [STRAGGLER, ("losses", [], None)]
 
 
+def test_an_empty_part_costs_only_its_own_ranks(parts):
+    (parts / "n1-w0.profd").write_bytes(b"")
+    empty, missing = as_json("merge", parts)["warnings"]
+    assert empty.endswith("n1-w0.profd is empty, and was left out")
+    assert missing == "window 1 (steps 10-15) lacks ranks 2-3 of 6"
+
+
+def test_each_node_may_have_a_folder(parts):
+    expected = tables(parts)
+    for path in list(parts.iterdir()):
+        (parts / "job" / path.name[:2]).mkdir(parents=True, exist_ok=True)
+        path.rename(parts / "job" / path.name[:2] / path.name[3:])
+    assert tables(parts) == expected
+
+
+def test_a_merged_trace_can_be_written_again_beside_its_parts(parts):
+    first, again = (as_json("merge", parts, "-o", parts / "all.profd") for _ in range(2))
+    assert again["windows"] == first["windows"]
+
+
 def test_more_parts_than_descriptors(tmp_path):
     parts = make_parts(tmp_path / "parts", nodes=150, ranks_per_node=1, steps=4, operators=1)
     limited = {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (100, 100))}

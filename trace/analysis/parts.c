@@ -216,7 +216,8 @@ static void warn_of_unchecked(const struct parts *parts, struct trace *trace)
 			const struct trace_file *leader = window->parts.items[0].file;
 			if (parts->clocks[part->file->index].basis != CLOCK_UNCHECKED ||
 			    part->file == leader ||
-			    trace_same_node(part->process, window->parts.items[0].process))
+			    (*part->process->host &&
+			     trace_same_node(part->process, window->parts.items[0].process)))
 				continue;
 			first = first ?: part->file;
 			count++;

@@ -13,6 +13,7 @@
 
 enum {
 	MAX_OPEN_FILES = 64, /* later ones are opened again when they are walked */
+	MAX_FOLDER_DEPTH = 3,
 	MAGIC_BYTES = sizeof TRACE_MAGIC - 1,
 	COPY_BYTES = 256 << 10,
 };
@@ -238,11 +239,38 @@ static int add_entries(struct trace *trace, const char *folder, int (*filter)(co
 	const char *slash = folder[strlen(folder) - 1] == '/' ? "" : "/";
 	for (int i = 0; i < count; i++) {
 		AUTO_FREE char *path = xasprintf("%s%s%s", folder, slash, entries[i]->d_name);
-		if (result == 0)
+		struct stat status;
+		/* One node that died as it began to write should not cost the parts of the others. */
+		if (count > 1 && stat(path, &status) == 0 && S_ISREG(status.st_mode) && status.st_size == 0)
+			*ARRAY_PUSH(&trace->warnings) = xasprintf("%s is empty, and was left out", path);
+		else if (result == 0)
 			result = add_file(trace, path, err);
 		free(entries[i]);
 	}
 	return result < 0 ? result : count;
+}
+
+static int is_visible_entry(const struct dirent *entry)
+{
+	return entry->d_name[0] != '.';
+}
+
+/* Returns more than 0 if it found traces, 0, or -errno. Uploads may give each job or node a folder. */
+static int add_folder(struct trace *trace, const char *folder, int depth, struct error *err)
+{
+	int found = add_entries(trace, folder, is_native_entry, err)
+	                    ?: add_entries(trace, folder, is_json_entry, err);
+	AUTO_FREE struct dirent **entries = NULL;
+	int count = found || !depth ? 0 : scandir(folder, &entries, is_visible_entry, versionsort);
+	const char *slash = folder[strlen(folder) - 1] == '/' ? "" : "/";
+	for (int i = 0; i < count; i++) {
+		AUTO_FREE char *path = xasprintf("%s%s%s", folder, slash, entries[i]->d_name);
+		struct stat status;
+		if (found >= 0 && lstat(path, &status) == 0 && S_ISDIR(status.st_mode))
+			found = add_folder(trace, path, depth - 1, err) ?: found;
+		free(entries[i]);
+	}
+	return found;
 }
 
 int trace_add_path(struct trace *trace, const char *path, struct error *err)
@@ -252,9 +280,7 @@ int trace_add_path(struct trace *trace, const char *path, struct error *err)
 	struct stat status;
 	if (stat(path, &status) < 0 || !S_ISDIR(status.st_mode))
 		return add_file(trace, path, err);
-	int count = add_entries(trace, path, is_native_entry, err);
-	if (count == 0)
-		count = add_entries(trace, path, is_json_entry, err);
+	int count = add_folder(trace, path, MAX_FOLDER_DEPTH, err);
 	if (count == 0)
 		return error_set(err, ENOENT,
 		                 "%s holds no .profd, .json or .json.gz file; give the path of a trace",

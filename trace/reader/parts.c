@@ -49,10 +49,14 @@ static void drop_copies(struct trace_reader *reader)
 		add_identity(&key, &process->model);
 		size_t *place = &places[intern(&identities, key.data, key.size)]; /* counts from 1 */
 		struct reader_process *earlier = *place ? processes[*place - 1] : NULL;
-		if (earlier && covers(earlier, process)) {
+		bool replaces = earlier && covers(process, earlier);
+		/* Of equals the original wins, so that a merged trace can be written again beside its parts.
+		 */
+		if (earlier && covers(earlier, process) &&
+		    !(replaces && earlier->trimmed > process->trimmed)) {
 			original = earlier->file;
 			copy = process->file;
-		} else if (earlier && covers(process, earlier)) {
+		} else if (replaces) {
 			processes[*place - 1] = process;
 			original = process->file;
 			copy = earlier->file;
