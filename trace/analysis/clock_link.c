@@ -162,6 +162,16 @@ static void drop_lone_bounds(struct clock_link *link, double slack_ns, double *s
 		keep_allowing(link, usual_ns, slack_ns);
 }
 
+/* Where most ends are late, even the prompt ones lean that way, and a narrow range's middle is the better
+ * guess. */
+static double likely_offset(const struct clock_link *link, const struct envelope *all, double *scratch)
+{
+	struct range range = likely_range(all);
+	bool is_narrow = range.low <= range.high && range.high - range.low <= 4 * all->quickest_ns;
+	return is_narrow && share_within(link, range) < 0.5 ? (range.low + range.high) / 2
+	                                                    : median_gap(link, range, scratch);
+}
+
 struct clock_offset clock_link_offset(struct clock_link *link, double window_ns)
 {
 	size_t count = link->samples.count;
@@ -172,7 +182,7 @@ struct clock_offset clock_link_offset(struct clock_link *link, double window_ns)
 	AUTO_FREE double *scratch = xcalloc(count, sizeof *scratch);
 	drop_lone_bounds(link, slack_ns, scratch);
 	struct envelope all = envelope_of(link);
-	double ns = median_gap(link, likely_range(&all), scratch), spread = spread_ns(link, ns, scratch);
+	double ns = likely_offset(link, &all, scratch), spread = spread_ns(link, ns, scratch);
 	double bounded_ns = fmax(fabs(ns - all.bounds.low), fabs(all.bounds.high - ns));
 	double uncertainty_ns = fmax(all.quickest_ns, spread);
 	return (struct clock_offset){
