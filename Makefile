@@ -1,7 +1,7 @@
 # The front door to the CMake build. Each target installs what it lacks, through .ci/setup.
 #   make               build/bin/profd, build/bin/profctl and build/lib/libprofd.so
 #   make demo          capture a small trainer
-#   make wheel         dist/: the sdist, and a wheel that needs no library but libc
+#   make wheel         dist/: the sdist, and a wheel that brings its libraries
 #   make deb           dist/: the Debian package
 #   make test          the C suite (plain, ASan with UBSan, TSan), the ring's model, the end-to-end tests
 #   make test-interop  tests with other tools and frameworks, which are large downloads

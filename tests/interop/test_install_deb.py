@@ -1,9 +1,10 @@
 """The Debian package, from its install to its purge, on a system with systemd as pid 1."""
 
+import re
 import sys
 
 import pytest
-from harness import BUILD, wait_until
+from harness import BUILD, ROOT, read_traces, spans, wait_until
 from installs import add_python, check_main_job, python_paths, run
 from machine import Machine, needs_machine
 
@@ -57,6 +58,17 @@ def test_a_purge_stops_the_service_and_leaves_only_the_traces(machine):
     assert len(machine.sh("find /var/lib/profd -name '*.profd'").stdout.splitlines()) == 1
 
 
-def test_without_systemd_it_still_makes_its_user(machine):
+def test_without_systemd_it_makes_its_user_and_runs_as_in_the_daemonset(machine):
     machine.sh("rm /bin/systemd-sysusers; rm -r /run/systemd/system; dpkg --install /profd.deb")
     assert machine.sh("id -gn profd").stdout == "profd\n"
+
+    manifest = (ROOT / "systemd/kubernetes/daemonset.yaml").read_text()
+    arguments = re.search(r"args: \[(.*)\]", manifest)[1].split(", ")
+    machine.spawn("setpriv", "--bounding-set=-all", "--no-new-privs", "profd", *arguments)
+    wait_until(lambda: machine.ctl("status", status=None).returncode == 0, "the daemon")
+    machine.add_users("alice")
+    machine.ctl("start")
+    machine.execute("python3", "-c", "import profd\nwith profd.span('hers'): pass", user="alice")
+    machine.ctl("stop", "-o", "out")
+    (trace,) = read_traces(machine.folder / "out")
+    assert len(spans(trace, "hers")) == 1

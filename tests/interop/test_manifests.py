@@ -13,7 +13,8 @@ MANIFEST = ROOT / "systemd/kubernetes/daemonset.yaml"
 
 def parsed(expression, path):
     """What `expression` makes of the open `file`, in the tools' own environment."""
-    script = f"import json, sys, yaml, dockerfile_parse; file = open(sys.argv[1], 'rb'); print(json.dumps({expression}))"
+    script = "import json, sys, yaml, dockerfile_parse; file = open(sys.argv[1], 'rb')\n"
+    script += f"print(json.dumps({expression}))"
     return json.loads(run(TOOLS / "python", "-c", script, path))
 
 
