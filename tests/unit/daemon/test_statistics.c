@@ -4,6 +4,7 @@
 
 #include "metrics.h"
 #include "unit.h"
+#include "users.h"
 
 enum {
 	STEP_MS = 100,
@@ -37,6 +38,7 @@ static struct client *attach(const char *job, int64_t rank)
 	client->region = mmap(NULL, sizeof *client->region, PROT_READ | PROT_WRITE,
 	                      MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	assert_ptr_not_equal(client->region, MAP_FAILED);
+	user_add_client(client);
 	return *ARRAY_PUSH(&node.clients) = client;
 }
 
