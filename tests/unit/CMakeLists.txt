@@ -1,5 +1,11 @@
 profd_require(CMOCKA libcmocka-dev cmocka)
 
+set(timeout_s 120)
+if(CMAKE_CROSSCOMPILING_EMULATOR)
+  set(timeout_s 1200)
+  set_source_files_properties(client/observer.c PROPERTIES COMPILE_DEFINITIONS TEST_TIMEOUT_S=600)
+endif()
+
 # FOLDER/test_NAME.c is one cmocka program, linked with the library FOLDER and with the other C files
 # beside it.
 file(GLOB tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */test_*.c)
@@ -19,7 +25,7 @@ foreach(test ${tests})
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests/unit)
   add_test(NAME ${name} COMMAND ${name})
   add_dependencies(sanitized ${name})
-  set_tests_properties(${name} PROPERTIES TIMEOUT 120 LABELS unit)
+  set_tests_properties(${name} PROPERTIES TIMEOUT ${timeout_s} LABELS unit)
   if("$ENV{CI}" STREQUAL "true")
     set_tests_properties(${name} PROPERTIES FAIL_REGULAR_EXPRESSION "\\[ +SKIPPED \\]")
   else()

@@ -182,6 +182,10 @@ uint64_t observer_losses(enum shm_loss cause)
 	return count;
 }
 
+#ifndef TEST_TIMEOUT_S
+#define TEST_TIMEOUT_S 60
+#endif
+
 int run_each_in_a_process(const struct CMUnitTest *tests, size_t count)
 {
 	snprintf(observer.dir, sizeof observer.dir, "/tmp/profd-test-XXXXXX");
@@ -191,7 +195,7 @@ int run_each_in_a_process(const struct CMUnitTest *tests, size_t count)
 	for (size_t i = 0; i < count && !failures; i++) {
 		pid_t child = fork();
 		if (child == 0) {
-			alarm(60);
+			alarm(TEST_TIMEOUT_S);
 			setenv("PROFD_RUNTIME_DIR", observer.dir, 1);
 			const struct CMUnitTest one[] = {tests[i]};
 			exit(cmocka_run_group_tests(one, NULL, NULL));
