@@ -1,4 +1,4 @@
-"""Times parts of a training loop, and of its loader's workers, with the API of pytorch-pfn-extras.
+"""Times parts of a loop, and of its loader's workers, with the API of pytorch-pfn-extras.
 
 python examples/ppe_timers.py
 """
@@ -18,15 +18,13 @@ class Samples(torch.utils.data.Dataset):
 
 
 model = torch.nn.Linear(64, 1)
-optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
 loader = torch.utils.data.DataLoader(Samples(), 32, num_workers=2, multiprocessing_context="fork")
 
 for batch in profiler.record_iterable("batch", loader):
     with profiler.record("forward"):
         loss = model(batch).square().mean()
     loss.backward()
-    optimizer.step()
-    optimizer.zero_grad()
+    model.zero_grad()
 
 with profiler.get_time_summary().summary(clear=True) as (statistics, extremes):
     for tag, mean in statistics.compute_mean().items():

@@ -113,6 +113,11 @@ def test_a_function_compiled_before_the_capture_has_steps_and_operators(job):
     assert sum(row["calls"] for row in views["operator"] if "/Conv2D-op" in row["name"]) == 3
 
 
+def test_profile_counts_tensors_and_checks_its_arguments(job):
+    expected = [{"trainable_parameters": 2}, "profile_option", "profile_option", "network"]
+    assert job.ask("parameter_counts") == expected
+
+
 def rows_of(path):
     return list(csv.DictReader(path.read_text().splitlines()))
 
@@ -120,7 +125,12 @@ def rows_of(path):
 def test_the_example_writes_the_files_of_a_graph(job, tmp_path):
     with Rig(tmp_path) as rig:
         rig.start_daemon()
-        env = {**rig.env, "RANK_ID": "1", "PYTHONPATH": str(BUILD / "lib/profd/python")}
+        env = {
+            **rig.env,
+            "RANK_ID": "1",
+            "OMP_NUM_THREADS": "1",
+            "PYTHONPATH": str(BUILD / "lib/profd/python"),
+        }
         example = ROOT / "examples/mindspore_profiler.py"
         printed = subprocess.check_output([PYTHON, example], env=env, cwd=tmp_path, text=True)
     assert "{'trainable_parameters': 4}" in printed

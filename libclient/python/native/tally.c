@@ -44,7 +44,7 @@ static int views_map(struct tally *tally, int fd)
 	tally->mapped_bytes = VIEW_BYTES;
 	tally->index = view_map(fd, 0);
 	tally->entries = tally->index ? view_map(fd, VIEW_BYTES) : NULL;
-	return tally->entries ? 0 : -errno;
+	return tally->entries ? 0 : -ENOMEM;
 }
 
 int tally_init(struct tally *tally)

@@ -1,4 +1,4 @@
-"""A MindSpore job that knows nothing of profd. Each line of input names a function to call."""
+"""A MindSpore job that marks nothing for profd. Each line of input names a function to call."""
 
 import csv
 import json
@@ -95,6 +95,20 @@ def own_profiler():
     rows = list(csv.DictReader(table.read_text().splitlines()))
     headers = {path.name: path.read_text().partition("\n")[0] for path in table.parent.glob("cpu_op*.csv")}
     return {row["op_type"]: int(row["type_occurrences"]) for row in rows}, headers
+
+
+def parameter_counts():
+    from profd.compat.mindspore import ProfileOption, Profiler
+
+    def count(*arguments):
+        try:
+            return Profiler.profile(*arguments)
+        except ValueError as error:
+            return str(error).split()[0]
+
+    frozen, option = nn.Dense(3, 5), ProfileOption.trainable_parameters
+    frozen.weight.requires_grad = False
+    return [count(frozen, option), count(frozen), count(frozen, 0), count("net", option)]
 
 
 for line in sys.stdin:

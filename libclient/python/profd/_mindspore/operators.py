@@ -12,7 +12,7 @@ from mindspore.profiler.platform.cpu_profiler import CpuProfiler
 
 from .. import _native
 
-_OPERATORS, _MEMORY = 1 << 1, 1 << 3  # enum profd_source
+_OPERATORS, _MEMORY, _FLOPS = 1 << 1, 1 << 3, 1 << 6  # enum profd_source
 
 _profiler = _c_expression.Profiler.get_instance("CPU")
 _sources = 0
@@ -33,6 +33,8 @@ def _switch(sources: int) -> None:
         target = mindspore.get_context("device_target")
         text = f"MindSpore's operators and memory are recorded only on the CPU, and this job uses {target}"
         _native.note("device", None if target == "CPU" else text)
+    if sources & _FLOPS:
+        _native.note("flops", "FLOPs are not counted for MindSpore's operators")
 
 
 def _note_theirs(runs: bool, memory: bool) -> None:
