@@ -40,11 +40,11 @@ def test_each_window_has_its_own_shifts(parts, tmp_path):
 def test_the_table(parts):
     (parts / "n1-w1.profd").unlink()
     done = profctl("merge", parts)
-    assert [line.split() for line in done.stdout.splitlines()[6:10]] == [
-        "Window 2: 600 ms, steps 22-27, missing ranks 2-3 of 6".split(),
-        "HOST RANKS SHIFT UNCERTAINTY CLOCK PART".split(),
-        "node 0-1 0 - reference n0-w1.profd".split(),
-        "node 4-5 -4.00 ms 200 us 24 collectives n2-w1.profd".split(),
+    assert [" ".join(line.split()) for line in done.stdout.splitlines()[6:10]] == [
+        "Window 2: 600 ms, steps 22-27, missing ranks 2-3 of 6",
+        "HOST RANKS SHIFT UNCERTAINTY CLOCK PART",
+        "node 0-1 0 - reference n0-w1.profd",
+        "node 4-5 -4.00 ms 200 us 24 collectives n2-w1.profd",
     ]
     assert "window 2 (steps 22-27) lacks ranks 2-3 of 6" in done.stderr
 
