@@ -64,15 +64,30 @@ static bool opens_profile(char *line, const char *name)
 	return strcmp(strncmp(title, "profile ", 8) == 0 ? text_trim(title + 8) : title, name) == 0;
 }
 
-/* Not with inih, whose lines are shorter than a session token. Of settings that are nested under a service's
- * name, only those of s3 count. */
+/* Less a comment after it, and quotes around it. */
+static char *bare_value(char *text)
+{
+	for (char *mark = text; (mark = strpbrk(mark, "#;")); mark++)
+		if (mark > text && (mark[-1] == ' ' || mark[-1] == '\t')) {
+			*mark = '\0';
+			break;
+		}
+	text = text_trim(text);
+	size_t bytes = strlen(text);
+	if (bytes < 2 || !strchr("\"'", *text) || text[bytes - 1] != *text)
+		return text;
+	text[bytes - 1] = '\0';
+	return text + 1;
+}
+
+/* Of settings that are indented under a service's name, only those of s3 count. */
 static char *find_in_file(const struct profile *profile, enum source source, const char *key)
 {
 	const struct buffer *file = &profile->files[source];
 	AUTO_FREE char *text = xmemdup(file->data ?: "", file->size);
 	bool in_profile = false, in_other_service = false;
 	char *rest = text + (strncmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0);
-	for (char *line; (line = strsep(&rest, "\n"));) {
+	for (char *line; (line = strsep(&rest, "\r\n"));) {
 		bool indented = *line == ' ' || *line == '\t';
 		char *value = text_trim(line);
 		if (*value == '[') {
@@ -83,7 +98,7 @@ static char *find_in_file(const struct profile *profile, enum source source, con
 		const char *name = text_trim(strsep(&value, "="));
 		if (!value || !in_profile || *name == '#' || *name == ';' || (indented && in_other_service))
 			continue;
-		value = text_trim(value);
+		value = bare_value(value);
 		in_other_service = !indented && !*value && strcmp(name, "s3") != 0;
 		if (*value && strcasecmp(name, key) == 0)
 			return xstrdup(value);
@@ -139,7 +154,7 @@ static int load_keys(struct s3_settings *settings, const struct profile *profile
 		                 "there is an access key id, but no secret access key beside it");
 	if (!is_one_word(settings->key_id) || !is_one_word(settings->token))
 		return error_set(err, EINVAL,
-		                 "the access key id or the session token has a space or a line break");
+		                 "the access key id or the session token has a space, a line break or a non-ASCII character");
 	return 0;
 }
 

@@ -52,7 +52,7 @@ def compare(minio, folder, operators):
     each = " + ".join(f"{name} {peak:.1f}" for name, peak in peaks.items())
     print(
         f"{local.stat().st_size / 1e6:6.0f} MB of JSON: {sum(peaks.values()):.1f} MB at the peak ({each}; "
-        f"target {TARGET_MB}), {seconds:.2f} s, {seconds / peer_seconds:.2f}x an export and boto3's upload_file"
+        f"target {TARGET_MB}), {seconds:.2f} s, {seconds / peer_seconds:.2f}x export, then boto3's upload"
     )
 
 

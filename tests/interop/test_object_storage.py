@@ -303,7 +303,7 @@ def test_session_tokens_profiles_and_keys_that_only_write(host, minio, bucket, m
 
     aws = host.folder / ".aws"
     aws.mkdir()
-    keys = "".join(f"{name.lower()} = {value}\r\n" for name, value in session.items())
+    keys = "".join(f"{name.lower()} = '{value}'  # a note\r\n" for name, value in session.items())
     (aws / "credentials").write_text(f"[default]\naws_access_key_id = other\n\n# a note\n[team]\r\n{keys}")
     nested = "ec2 =\n  endpoint_url = not-this\ns3 =\n  addressing_style = path\n"
     (aws / "config").write_text(f"[profile team]\n{nested}endpoint_url = {minio.endpoint}/\n")
