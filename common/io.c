@@ -7,12 +7,24 @@
 
 #include "files.h"
 #include "intern.h"
+#include "log.h"
 #include "units.h"
 
 enum {
 	QUEUE_ENTRIES = 256,
 	EVENTS_PER_WAIT = 64
 };
+
+/* A filter of system calls may allow a ring to be made, and not to be used. */
+static bool uring_works(struct io_uring *uring)
+{
+	struct io_uring_cqe *completion;
+	io_uring_prep_nop(io_uring_get_sqe(uring));
+	if (io_uring_submit(uring) != 1 || io_uring_wait_cqe(uring, &completion) < 0)
+		return false;
+	io_uring_cqe_seen(uring, completion);
+	return true;
+}
 
 static bool uring_open(struct io_uring *uring, unsigned entries)
 {
@@ -21,7 +33,8 @@ static bool uring_open(struct io_uring *uring, unsigned entries)
 	if ((choice && strcmp(choice, "epoll") == 0) ||
 	    io_uring_queue_init_params(entries, uring, &params) < 0)
 		return false;
-	if (params.features & IORING_FEAT_EXT_ARG) /* Linux 5.11, which also has all else that is used */
+	/* Linux 5.11, which also has all else that is used. */
+	if (params.features & IORING_FEAT_EXT_ARG && uring_works(uring))
 		return true;
 	io_uring_queue_exit(uring);
 	return false;
@@ -34,10 +47,16 @@ struct watch {
 	uint32_t serial; /* tells this watch's news from that of an earlier one on the same number */
 };
 
+struct news {
+	uint64_t ticket;
+	bool failed; /* the poll did, and says nothing of its descriptor */
+};
+
 struct io_loop {
 	int epoll; /* negative with io_uring */
 	struct io_uring uring;
 	ARRAY(struct watch) watches; /* by descriptor */
+	ARRAY(struct news) news;     /* not yet acted on */
 };
 
 int io_loop_new(struct io_loop **ret_loop, struct error *err)
@@ -60,6 +79,7 @@ void io_loop_free(struct io_loop *loop)
 		io_uring_queue_exit(&loop->uring);
 	fd_close(&loop->epoll);
 	free(loop->watches.items);
+	free(loop->news.items);
 	free(loop);
 }
 
@@ -73,11 +93,27 @@ static uint64_t ticket_of(const struct io_loop *loop, int fd)
 	return (uint64_t)loop->watches.items[fd].serial << 32 | (uint32_t)fd;
 }
 
+static void uring_collect(struct io_loop *loop)
+{
+	for (struct io_uring_cqe *completion; io_uring_peek_cqe(&loop->uring, &completion) == 0;) {
+		*ARRAY_PUSH(&loop->news) = (struct news){completion->user_data, completion->res < 0};
+		io_uring_cqe_seen(&loop->uring, completion);
+	}
+}
+
+/* The kernel may take only some entries, and takes none (EBUSY, EAGAIN) until completions are collected. */
+static void uring_submit_all(struct io_loop *loop)
+{
+	while (io_uring_sq_ready(&loop->uring))
+		if (io_uring_submit(&loop->uring) < 0)
+			uring_collect(loop);
+}
+
 static struct io_uring_sqe *next_entry(struct io_loop *loop)
 {
 	struct io_uring_sqe *entry;
 	while (!(entry = io_uring_get_sqe(&loop->uring)))
-		io_uring_submit(&loop->uring);
+		uring_submit_all(loop);
 	return entry;
 }
 
@@ -96,9 +132,9 @@ void io_watch(struct io_loop *loop, int fd, uint32_t events, void (*ready)(void 
 	*watch = (struct watch){ready, context, events, watch->serial + 1};
 	if (loop->epoll < 0)
 		uring_arm(loop, fd);
-	else
-		epoll_ctl(loop->epoll, EPOLL_CTL_ADD, fd,
-		          &(struct epoll_event){events, {.u64 = ticket_of(loop, fd)}});
+	else if (epoll_ctl(loop->epoll, EPOLL_CTL_ADD, fd,
+	                   &(struct epoll_event){events, {.u64 = ticket_of(loop, fd)}}) < 0)
+		log_error("cannot watch a descriptor: %s; raise fs.epoll.max_user_watches", strerror(errno));
 }
 
 void io_unwatch(struct io_loop *loop, int fd)
@@ -115,8 +151,7 @@ void io_unwatch(struct io_loop *loop, int fd)
 	io_uring_prep_rw(IORING_OP_POLL_REMOVE, entry, -1, NULL, 0, 0);
 	entry->addr = ticket_of(loop, fd);
 	entry->user_data = 0;
-	io_uring_submit(
-		&loop->uring); /* now, while the number of a poll that is still queued means this file */
+	uring_submit_all(loop); /* now, while the number of a poll that is still queued means this file */
 }
 
 static bool is_watched(const struct io_loop *loop, uint64_t ticket)
@@ -125,45 +160,55 @@ static bool is_watched(const struct io_loop *loop, uint64_t ticket)
 	return ticket && loop->watches.items[fd].ready && ticket_of(loop, fd) == ticket;
 }
 
-static size_t uring_wait(struct io_loop *loop, int64_t timeout_ns, uint64_t *tickets)
+static void watch_all_again(struct io_loop *loop)
+{
+	for (size_t fd = 0; fd < loop->watches.count; fd++) {
+		struct watch watch = loop->watches.items[fd];
+		if (watch.ready)
+			io_watch(loop, (int)fd, watch.events, watch.ready, watch.context);
+	}
+}
+
+static void uring_wait(struct io_loop *loop, int64_t timeout_ns)
 {
 	struct __kernel_timespec timeout = {timeout_ns / NS_PER_S, timeout_ns % NS_PER_S};
 	struct io_uring_cqe *completion;
-	io_uring_submit(&loop->uring);
-	io_uring_wait_cqe_timeout(&loop->uring, &completion, timeout_ns < 0 ? NULL : &timeout);
-	size_t count = 0;
-	while (count < EVENTS_PER_WAIT && io_uring_peek_cqe(&loop->uring, &completion) == 0) {
-		tickets[count++] = completion->user_data;
-		io_uring_cqe_seen(&loop->uring, completion);
-	}
-	return count;
+	uring_submit_all(loop);
+	if (loop->news.count == 0 &&
+	    io_uring_wait_cqe_timeout(&loop->uring, &completion, timeout_ns < 0 ? NULL : &timeout) == -EBADR)
+		watch_all_again(loop); /* the kernel was short of memory, and has dropped some completion */
+	uring_collect(loop);
 }
 
-static size_t epoll_collect(struct io_loop *loop, int64_t timeout_ns, uint64_t *tickets)
+static void epoll_collect(struct io_loop *loop, int64_t timeout_ns)
 {
 	struct epoll_event events[EVENTS_PER_WAIT];
 	int timeout_ms = timeout_ns < 0 ? -1 : (int)MIN((timeout_ns + NS_PER_MS - 1) / NS_PER_MS, INT32_MAX);
 	int count = epoll_wait(loop->epoll, events, EVENTS_PER_WAIT, timeout_ms);
 	for (int i = 0; i < count; i++)
-		tickets[i] = events[i].data.u64;
-	return MAX(count, 0);
+		ARRAY_PUSH(&loop->news)->ticket = events[i].data.u64;
 }
 
 void io_loop_wait(struct io_loop *loop, int64_t deadline_ns)
 {
 	int64_t now = clock_ns(CLOCK_MONOTONIC);
 	int64_t timeout_ns = deadline_ns == INT64_MAX ? -1 : MAX(deadline_ns, now) - now;
-	uint64_t tickets[EVENTS_PER_WAIT];
-	size_t count = loop->epoll < 0 ? uring_wait(loop, timeout_ns, tickets)
-	                               : epoll_collect(loop, timeout_ns, tickets);
+	if (loop->epoll < 0)
+		uring_wait(loop, timeout_ns);
+	else
+		epoll_collect(loop, timeout_ns);
+	/* The calls may add news, which is for the next time. */
+	size_t count = loop->news.count;
 	for (size_t i = 0; i < count; i++) {
-		if (!is_watched(loop, tickets[i]))
-			continue;
-		int fd = (int)(uint32_t)tickets[i];
-		loop->watches.items[fd].ready(loop->watches.items[fd].context);
-		if (loop->epoll < 0 && is_watched(loop, tickets[i]))
+		struct news news = loop->news.items[i];
+		int fd = (int)(uint32_t)news.ticket;
+		if (is_watched(loop, news.ticket) && !news.failed)
+			loop->watches.items[fd].ready(loop->watches.items[fd].context);
+		if (loop->epoll < 0 && is_watched(loop, news.ticket))
 			uring_arm(loop, fd);
 	}
+	if ((loop->news.count -= count))
+		memmove(loop->news.items, loop->news.items + count, loop->news.count * sizeof(struct news));
 }
 
 struct io_writer {
