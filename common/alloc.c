@@ -5,7 +5,7 @@
 
 #include "log.h"
 
-static void *checked(void *memory)
+void *allocated(void *memory)
 {
 	if (!memory) {
 		log_error("out of memory");
@@ -16,12 +16,12 @@ static void *checked(void *memory)
 
 void *xrealloc(void *memory, size_t bytes)
 {
-	return checked(realloc(memory, MAX(bytes, 1)));
+	return allocated(realloc(memory, MAX(bytes, 1)));
 }
 
 void *xcalloc(size_t count, size_t bytes)
 {
-	return checked(calloc(MAX(count, 1), bytes));
+	return allocated(calloc(MAX(count, 1), bytes));
 }
 
 void *xmemdup(const void *memory, size_t bytes)
@@ -45,7 +45,7 @@ char *xasprintf(const char *format, ...)
 	va_start(args, format);
 	int length = vasprintf(&text, format, args);
 	va_end(args);
-	return checked(length < 0 ? NULL : text);
+	return allocated(length < 0 ? NULL : text);
 }
 
 void *array_grow(void *items, size_t *capacity, size_t item_bytes)

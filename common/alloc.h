@@ -11,6 +11,9 @@
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
+/* Passes on what another allocator returned, unless it is NULL. */
+void *allocated(void *memory) __attribute__((returns_nonnull));
+
 void *xrealloc(void *memory, size_t bytes) __attribute__((returns_nonnull));
 void *xcalloc(size_t count, size_t bytes) __attribute__((returns_nonnull));
 void *xmemdup(const void *memory, size_t bytes) __attribute__((returns_nonnull)); /* adds a NUL */

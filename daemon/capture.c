@@ -6,6 +6,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "drain.h"
 #include "driving.h"
 #include "history.h"
 #include "log.h"
@@ -18,6 +19,7 @@
 enum {
 	MAX_DONE_PER_USER = 32,
 	MAX_WARNINGS = 32,
+	MAX_ENDED_PARTS = 8192, /* in one trace: a reader holds the descriptions of them all */
 };
 
 struct capture *capture_find(const struct daemon *daemon, int64_t id)
@@ -332,20 +334,40 @@ void captures_lose(struct client *client)
 		struct member *member = capture_member(*capture, client);
 		if (!member)
 			continue;
+		if (client->rejection)
+			capture_warn(*capture, "%s was cut off: %s", client_label(client).text,
+			             client->rejection);
 		release_slot(member);
 		triggers_see_end(*capture, member);
 	}
 }
 
+/* Each window that is still being fed makes the drain slower, so more of them would only add to the lag. */
+static bool lags(const struct capture *capture)
+{
+	ARRAY_EACH (window, &capture->windows)
+		ARRAY_EACH (part, &(*window)->parts)
+			if (tap_is_closed(&(*part)->tap) && !(*part)->tap.caught_up)
+				return true;
+	return drain_awaits_store(capture->daemon);
+}
+
+static bool is_due_to_rotate(const struct window *window)
+{
+	const struct capture_spec *spec = &window->capture->spec;
+	return (spec->rotate_ns &&
+	        daemon_reached(window->capture->daemon, window->opened.ns + spec->rotate_ns)) ||
+	       (spec->rotate_bytes && window->file &&
+	        store_file_bytes(window->file) >= (uint64_t)spec->rotate_bytes) ||
+	       window->part_count - window->parts.count >= MAX_ENDED_PARTS;
+}
+
 /* The next window takes over at the instant at which this one ends. */
 static void rotate_if_due(struct capture *capture)
 {
-	const struct capture_spec *spec = &capture->spec;
 	struct window *window = continuous_window(capture);
-	if (!window ||
-	    !((spec->rotate_ns && daemon_reached(capture->daemon, window->opened.ns + spec->rotate_ns)) ||
-	      (spec->rotate_bytes && window->file &&
-	       store_file_bytes(window->file) >= (uint64_t)spec->rotate_bytes)))
+	if (!window || capture_is_stepped(capture) || capture_is_driven(capture) ||
+	    !is_due_to_rotate(window) || lags(capture))
 		return;
 	window_close(window, "rotated");
 	struct window *next = window_open(capture, NULL, 0);
@@ -430,7 +452,8 @@ static void advance(struct capture *capture)
 		capture_stop(capture, "the job ended");
 	if (capture->state == CAPTURE_RUNNING)
 		run_round(capture);
-	if (capture->state == CAPTURE_WAITING && daemon_reached(daemon, capture->next_round_ns))
+	if (capture->state == CAPTURE_WAITING && !drain_awaits_store(daemon) &&
+	    daemon_reached(daemon, capture->next_round_ns))
 		begin_round(capture);
 	for (size_t i = capture->windows.count; i-- > 0;)
 		window_advance(capture->windows.items[i]);

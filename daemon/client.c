@@ -13,7 +13,7 @@
 #include "capture.h"
 #include "drain.h"
 #include "files.h"
-#include "log.h"
+#include "refusals.h"
 #include "shm_socket.h"
 #include "tap.h"
 #include "users.h"
@@ -42,13 +42,23 @@ bool client_descends_from(const struct client *client, const struct client *ance
 
 void client_reject(struct client *client, const char *reason)
 {
-	if (client->rejected)
+	if (client->rejection)
 		return;
-	log_warning("cut off pid %d of uid %u: %s", client->peer.pid, client->peer.uid, reason);
+	refusal_log(client->daemon, &client->peer, reason);
 	client->daemon->totals.rejected_clients++;
-	client->rejected = true;
+	client->rejection = reason;
 	client->state = CLIENT_LEAVING;
 	daemon_wake_by(client->daemon, 0);
+}
+
+bool client_greeting_is_overdue(struct client *client)
+{
+	bool overdue = client->state == CLIENT_GREETING && !client->region &&
+	               daemon_reached(client->daemon, client->attached.ns + MESSAGE_DEADLINE_NS) &&
+	               peer_is_silent(client->socket);
+	if (overdue)
+		client_reject(client, "it sent no greeting within 5 s");
+	return overdue;
 }
 
 /* Returns why the region is refused, or NULL. */
@@ -83,15 +93,30 @@ static const char *map_region(struct client *client, int fd)
 	return NULL;
 }
 
-/* A process that attaches again may be seen to arrive before it is seen to leave. A ring has one reader. */
-static void remove_earlier_self(struct client *client)
+static void begin_leaving(struct client *client)
+{
+	client->state = CLIENT_LEAVING;
+	io_unwatch(client->daemon->loop, client->socket);
+}
+
+static struct client *earlier_self(const struct client *client)
 {
 	ARRAY_EACH (other, &client->daemon->clients)
-		if (*other != client && (*other)->region && (*other)->region_inode == client->region_inode) {
-			(*other)->state = CLIENT_LEAVING;
-			drain_clients(client->daemon);
-			return;
-		}
+		if (*other != client && (*other)->region && (*other)->region_inode == client->region_inode)
+			return *other;
+	return NULL;
+}
+
+/* A process that attaches again may be seen to arrive before it is seen to leave. A ring has one reader. */
+static const char *remove_earlier_self(struct client *client)
+{
+	for (struct client *earlier; (earlier = earlier_self(client));) {
+		begin_leaving(earlier);
+		drain_clients(client->daemon);
+		if (earlier_self(client) && drain_awaits_store(client->daemon))
+			return "its earlier connection still waits for the disk";
+	}
+	return NULL;
 }
 
 static void greet(struct client *client)
@@ -101,18 +126,17 @@ static void greet(struct client *client)
 	if (got == -EAGAIN)
 		return;
 	const char *refusal = got == sizeof client->hello ? map_region(client, fd) : "it sent no greeting";
-	if (refusal) {
+	client->attached = client->daemon->now = timeline_now(&client->daemon->timeline);
+	if (refusal || (refusal = remove_earlier_self(client))) {
 		if (got > 0)
 			client_reject(client, refusal);
 		client_remove(client);
 		return;
 	}
-	client->daemon->now = timeline_now(&client->daemon->timeline);
-	remove_earlier_self(client);
 	client->state = CLIENT_ATTACHED;
-	client->attached = client->daemon->now;
 	client->last_event_ns = client->attached.ns;
 	client->cycles = client->hello.flags & SHM_HELLO_CYCLES;
+	client->hello.attach_ticks = MIN(client->hello.attach_ticks, client_now(client));
 	client->control.connection = client->hello.connection;
 	client_change_control(client);
 	drain_prepare(client);
@@ -131,18 +155,21 @@ static void socket_ready(void *context)
 	for (int i = 0; i < BELLS_PER_WAKE && got > 0; i++)
 		got = recv(client->socket, &(char){0}, 1, 0);
 	if (got == 0 || (got < 0 && errno != EAGAIN))
-		client->state = CLIENT_LEAVING;
+		begin_leaving(client);
 }
 
 void client_accept(struct daemon *daemon, int socket, struct peer peer)
 {
-	if (user_check_processes(daemon, peer.uid)) {
+	const char *refusal = user_check_processes(daemon, peer.uid);
+	if (refusal) {
+		refusal_log(daemon, &peer, refusal);
 		fd_close(&socket);
 		return;
 	}
 	struct client *client = xcalloc(1, sizeof *client);
 	*client = (struct client){
 		.daemon = daemon, .references = 1, .socket = socket, .peer = peer, .rank = -1};
+	client->attached = timeline_now(&daemon->timeline);
 	for (pid_t i = 0, pid = peer.pid; i < MAX_ANCESTORS && pid > 1; i++)
 		client->ancestors[i] = pid = parent_of(pid);
 	*ARRAY_PUSH(&daemon->clients) = client;
@@ -159,7 +186,7 @@ void client_remove(struct client *client)
 	fd_close(&client->socket);
 	if (client->region) {
 		bool clean = client->region->status.exited >= client->hello.connection;
-		client->state = client->rejected ? CLIENT_REJECTED : clean ? CLIENT_EXITED : CLIENT_DIED;
+		client->state = client->rejection ? CLIENT_REJECTED : clean ? CLIENT_EXITED : CLIENT_DIED;
 		client->gone = timeline_now(&daemon->timeline);
 		captures_lose(client); /* its last steps are judged, by the excuses in its region */
 		client->vitals.slowest.factor = 0;

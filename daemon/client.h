@@ -25,11 +25,18 @@ struct client_ring {
 	uint64_t lost_seen[SHM_LOSSES];
 };
 
+/* One reading of all of a client's rings, as far as they were written when it began. */
+struct drain_pass {
+	uint64_t ticks, obeyed; /* at its beginning */
+	bool is_last;           /* the socket had closed by then */
+	bool interrupted;       /* it goes on in the client's next turn */
+};
+
 struct client {
 	struct daemon *daemon;
 	size_t references; /* the daemon's list, taps and members each hold one */
 	enum client_state state;
-	bool rejected;
+	const char *rejection; /* why it is cut off, or NULL */
 	int socket;
 	struct peer peer;
 	struct user *user;
@@ -58,6 +65,8 @@ struct client {
 	ARRAY(struct client_ring) rings;
 	uint64_t lost_seen[SHM_LOSSES]; /* on no ring */
 
+	struct drain_pass pass;
+	uint64_t flushed; /* `obeyed`, once what the client had written by then is drained */
 	uint32_t lane_count;
 	uint64_t dropped, damaged; /* since it attached */
 	int64_t last_event_ns;
@@ -88,8 +97,11 @@ static inline int64_t client_ns(const struct client *client, uint64_t ticks)
 	return timeline_ns(&client->daemon->timeline, client->cycles, ticks);
 }
 
-/* Cuts it off at the end of this drain, and logs why. */
+/* Cuts it off at the end of this drain, and logs why. `reason` must be a constant. */
 void client_reject(struct client *client, const char *reason);
+
+/* If so, it has been rejected. */
+bool client_greeting_is_overdue(struct client *client);
 
 /* After its last drain: closes its taps, tells the captures, and takes it off the daemon's list. */
 void client_remove(struct client *client);

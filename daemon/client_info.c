@@ -4,6 +4,11 @@
 
 #include "client.h"
 
+/* Replies and traces put a value a few levels deeper, and msgpack-c parses 32. */
+enum {
+	MAX_METADATA_LEVELS = 24
+};
+
 static const struct client *nearest_attached_ancestor(const struct client *client)
 {
 	for (size_t i = 0; i < MAX_ANCESTORS && client->ancestors[i]; i++)
@@ -38,6 +43,20 @@ static void resolve_job_and_rank(struct client *client)
 	client->rank = MAX(object_int(metadata, "rank", same_job ? ancestor->rank : client->rank), -1);
 }
 
+static bool nests_within(const msgpack_object *value, int levels)
+{
+	msgpack_object_array list = object_array(value, NULL);
+	msgpack_object_map map = object_map(value, NULL);
+	bool within =
+		levels > 0 || (value->type != MSGPACK_OBJECT_ARRAY && value->type != MSGPACK_OBJECT_MAP);
+	for (uint32_t i = 0; within && i < list.size; i++)
+		within = nests_within(&list.ptr[i], levels - 1);
+	for (uint32_t i = 0; within && i < map.size; i++)
+		within = nests_within(&map.ptr[i].key, levels - 1) &&
+		         nests_within(&map.ptr[i].val, levels - 1);
+	return within;
+}
+
 /* Keeps the entries that are one text key and one value, so that the map is always well formed. */
 static void parse_metadata(struct client *client, const struct shm_metadata *metadata)
 {
@@ -50,7 +69,8 @@ static void parse_metadata(struct client *client, const struct shm_metadata *met
 	while ((entry = shm_next_arg_group(&cursor, metadata->entries + metadata->bytes, &group))) {
 		size_t key_bytes = unpack(&part, entry, group.bytes), rest = group.bytes - key_bytes;
 		if (part.root.type == MSGPACK_OBJECT_STR && rest &&
-		    unpack(&part, entry + key_bytes, rest) == rest)
+		    unpack(&part, entry + key_bytes, rest) == rest &&
+		    nests_within(&part.root, MAX_METADATA_LEVELS))
 			buffer_add(out, entry, group.bytes);
 	}
 	pack_close(out, map);

@@ -6,6 +6,7 @@
 #include "capture.h"
 #include "files.h"
 #include "protocol.h"
+#include "refusals.h"
 #include "shm_socket.h"
 #include "store.h"
 
@@ -14,12 +15,20 @@ enum {
 	READ_BYTES = 4096
 };
 
+#define TOO_EAGER "it sent a request before the last one was answered"
+
 static void readable(void *context);
 
 static void hang_up(struct connection *connection)
 {
 	connection->hung_up = true;
 	io_unwatch(connection->daemon->loop, connection->socket);
+}
+
+static void cut_off(struct connection *connection, const char *reason)
+{
+	refusal_send(connection->daemon, &connection->peer, connection->socket, reason);
+	hang_up(connection);
 }
 
 static void writable(void *context)
@@ -59,22 +68,29 @@ static void conclude(struct connection *connection, int result, const struct err
 		writable(connection);
 }
 
-/* A request that is in hand points into the input, so nothing is read until it has been answered. */
+/* A request that is in hand points into the input, so nothing is added until it has been answered. */
 static void readable(void *context)
 {
 	struct connection *connection = context;
 	struct buffer *input = &connection->input;
-	ssize_t got = connection->request_bytes
-	                      ? 0
-	                      : recv(connection->socket, buffer_room(input, READ_BYTES), READ_BYTES, 0);
-	if (got == 0 || (got < 0 && errno != EAGAIN)) {
+	char bytes[READ_BYTES];
+	ssize_t got = recv(connection->socket, bytes, sizeof bytes, 0);
+	if (got == 0 || (got < 0 && errno != EAGAIN))
 		hang_up(connection);
+	if (got <= 0)
+		return;
+	if (connection->request_bytes) {
+		cut_off(connection, TOO_EAGER);
 		return;
 	}
-	input->size += MAX(got, 0);
+	if (input->size == 0)
+		connection->input_began_ns = clock_ns(CLOCK_MONOTONIC);
+	buffer_add(input, bytes, got);
 	ssize_t parsed = message_parse(input, PROTOCOL_MAX_REQUEST_BYTES, &connection->request);
-	if (parsed < 0 || (parsed > 0 && (size_t)parsed < input->size)) {
-		hang_up(connection);
+	if (parsed < 0) {
+		cut_off(connection, "its request is no MessagePack map of up to 64 KiB");
+	} else if (parsed > 0 && (size_t)parsed < input->size) {
+		cut_off(connection, TOO_EAGER);
 	} else if (parsed > 0) {
 		connection->request_bytes = parsed;
 		connection->asked_ns = clock_ns(CLOCK_MONOTONIC);
@@ -90,6 +106,7 @@ void connection_accept(struct daemon *daemon, int socket, struct peer peer)
 	ARRAY_EACH (other, &daemon->connections)
 		siblings += (*other)->peer.uid == peer.uid;
 	if (siblings >= MAX_CONNECTIONS_PER_USER) {
+		refusal_send(daemon, &peer, socket, "its user has 256 control connections already");
 		fd_close(&socket);
 		return;
 	}
@@ -142,6 +159,13 @@ static void connection_free(struct connection *connection)
 	free(connection);
 }
 
+static bool has_stalled(const struct connection *connection)
+{
+	return connection->input.size && !connection->request_bytes && !connection->hung_up &&
+	       daemon_reached(connection->daemon, connection->input_began_ns + MESSAGE_DEADLINE_NS) &&
+	       peer_is_silent(connection->socket);
+}
+
 void connections_advance(struct daemon *daemon)
 {
 	for (size_t i = daemon->connections.count; i-- > 0;) {
@@ -149,6 +173,8 @@ void connections_advance(struct daemon *daemon)
 		struct error err;
 		if (connection->on_errand)
 			continue;
+		if (has_stalled(connection))
+			cut_off(connection, "it did not finish its request within 5 s");
 		if (connection->hung_up)
 			connection_free(connection);
 		else if (connection->resume)

@@ -18,6 +18,7 @@ struct connection {
 	struct peer peer;
 	int socket;
 	struct buffer input, reply;
+	int64_t input_began_ns;
 	size_t sent_bytes;
 	int reply_fd; /* goes with the reply, unless it is negative */
 	bool hung_up;

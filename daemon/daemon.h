@@ -33,10 +33,13 @@ struct reloads {
 	ARRAY(struct config) earlier; /* those whose rules still have captures */
 };
 
+/* How long the rest of a greeting or a request may take to arrive. */
+#define MESSAGE_DEADLINE_NS (5 * NS_PER_S)
+
 struct daemon {
 	const char *runtime_dir, *state_dir;
 	char host[HOST_NAME_MAX + 1];
-	char id[9]; /* random, to tell apart nodes that share a host name */
+	char id[9];              /* random, to tell apart nodes that share a host name */
 	const char *config_path; /* NULL if it has none */
 	bool config_may_be_absent;
 	struct config config;

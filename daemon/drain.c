@@ -12,8 +12,22 @@ enum {
 
 /* Beyond this the rings are left to fill, and the clients count what they drop. */
 #define MAX_BACKLOG_BYTES (32u << 20)
-/* And beyond this even a window that is closing has to wait. */
+/* And beyond this even a window that is closing, or a client that has left, has to wait. */
 #define MAX_CLOSING_BACKLOG_BYTES (128u << 20)
+/* After this the other clients have their turn, however much one has written and whatever it costs to check.
+ */
+#define TURN_NS (2 * NS_PER_MS)
+#define STORE_POLL_NS (5 * NS_PER_MS)
+/* More than a thread could drop in a month. Sums of such counts cannot overflow. */
+#define MAX_LOSSES (UINT64_C(1) << 50)
+
+bool drain_awaits_store(struct daemon *daemon)
+{
+	bool full = store_backlog(daemon->store) >= MAX_CLOSING_BACKLOG_BYTES;
+	if (full)
+		daemon_wake_by(daemon, daemon->now.ns + STORE_POLL_NS);
+	return full;
+}
 
 /* Device records come late, so a tap that has closed can still lose them. */
 static bool feels_loss(const struct tap *tap, int cause, bool from_device)
@@ -31,6 +45,10 @@ static void count_losses(struct client *client, const struct lane *lane, bool fr
 		uint64_t fresh = total - seen[cause];
 		if (total <= seen[cause])
 			continue;
+		if (fresh >= MAX_LOSSES - client->dropped - client->damaged) {
+			client_reject(client, "its counts of lost events are impossible");
+			return;
+		}
 		seen[cause] = total;
 		bool damage = cause >= SHM_FIRST_DAMAGE;
 		*(damage ? &client->damaged : &client->dropped) += fresh;
@@ -54,18 +72,14 @@ static void look_at_ring(struct client *client, struct client_ring *ring)
 	}
 	if (!ring_look(&ring->cursor))
 		client_reject(client, "a ring's write position is impossible");
-	/* Already here, as an edge can close a window before these records are drained. */
-	if (ring->cursor.limit != ring->cursor.position)
-		client->last_event_ns = client->daemon->now.ns;
 }
 
 /* Fixes how far this pass reads. Whatever is read after this is at least as new as those records. */
-static void look(struct client *client, size_t backlog)
+static void begin_pass(struct client *client)
 {
 	struct shm_region *region = client->region;
-	/* [obeyed] Acquire. A flush counts only if this pass will take what it handed over. */
-	if (backlog < MAX_CLOSING_BACKLOG_BYTES)
-		client->obeyed = atomic_load_explicit(&region->status.obeyed, memory_order_acquire);
+	client->pass = (struct drain_pass){client_now(client), client->obeyed,
+	                                   client->state == CLIENT_LEAVING, false};
 	uint32_t used = region->status.rings_used;
 	while (client->rings.count < MIN(used, client->hello.ring_count)) {
 		struct ring_cursor cursor =
@@ -75,6 +89,19 @@ static void look(struct client *client, size_t backlog)
 	}
 	ARRAY_EACH (ring, &client->rings)
 		look_at_ring(client, ring);
+}
+
+static void look(struct client *client)
+{
+	struct shm_region *region = client->region;
+	/* [obeyed] Acquire. A pass that begins after this takes what a flush has handed over. */
+	client->obeyed = atomic_load_explicit(&region->status.obeyed, memory_order_acquire);
+	if (!client->pass.interrupted)
+		begin_pass(client);
+	/* Already here, as an edge can close a window before these records are drained. */
+	ARRAY_EACH (ring, &client->rings)
+		if (ring->cursor.limit != ring->cursor.position)
+			client->last_event_ns = client->daemon->now.ns;
 	struct shm_step step;
 	struct shm_cpu_sample cpu;
 	if (SHM_LOAD(region->status.step, &step) % 2 == 0)
@@ -99,7 +126,7 @@ static void mark_edges_read(struct client *client, uint64_t count)
 
 void drain_prepare(struct client *client)
 {
-	look(client, 0);
+	look(client);
 	if (client->hello.connection == 1)
 		return;
 	ARRAY_EACH (ring, &client->rings) {
@@ -216,23 +243,40 @@ static bool drain_batch(struct client *client, uint32_t index)
 static bool must_drain(const struct client *client, size_t backlog)
 {
 	ARRAY_EACH (tap, &client->taps)
-		if (tap_is_closed(*tap) && backlog < MAX_CLOSING_BACKLOG_BYTES)
+		if (tap_is_closed(*tap))
 			return true;
 	return client->state == CLIENT_LEAVING || backlog < MAX_BACKLOG_BYTES;
+}
+
+/* Returns false if the pass has to go on in a later turn. */
+static bool drain_rings(struct client *client)
+{
+	int64_t until_ns = clock_ns(CLOCK_MONOTONIC) + TURN_NS;
+	for (bool progress = true; progress;) {
+		progress = false;
+		for (uint32_t i = 0; i < client->rings.count; i++) {
+			const struct ring_cursor *cursor = &client->rings.items[i].cursor;
+			while (cursor->position != cursor->limit && !client->rejection) {
+				if (client->taps.count && drain_awaits_store(client->daemon))
+					return false;
+				if (!drain_batch(client, i))
+					break;
+				progress = true;
+				if (clock_ns(CLOCK_MONOTONIC) >= until_ns) {
+					daemon_wake_by(client->daemon, 0);
+					return false;
+				}
+			}
+		}
+	}
+	return true;
 }
 
 static void drain(struct client *client)
 {
 	client_read_names(client);
-	for (bool progress = true; progress && !client->rejected;) {
-		progress = false;
-		for (uint32_t i = 0; i < client->rings.count; i++) {
-			const struct ring_cursor *cursor = &client->rings.items[i].cursor;
-			while (cursor->position != cursor->limit && !client->rejected &&
-			       drain_batch(client, i))
-				progress = true;
-		}
-	}
+	if ((client->pass.interrupted = !drain_rings(client)))
+		return;
 	ARRAY_EACH (ring, &client->rings) {
 		count_losses(client, &ring->lane, ring->from_device, ring->cursor.shared->lost,
 		             ring->lost_seen);
@@ -245,7 +289,16 @@ static void drain(struct client *client)
 	count_losses(client, &(struct lane){0}, false, client->region->status.lost, client->lost_seen);
 	open_spans_forget_before(&client->open, client->generation_ticks);
 	ARRAY_EACH (tap, &client->taps)
-		(*tap)->caught_up = (*tap)->until <= client_now(client);
+		(*tap)->caught_up = (*tap)->until <= client->pass.ticks;
+	client->flushed = client->pass.obeyed;
+	if (client->state == CLIENT_LEAVING)
+		daemon_wake_by(client->daemon, 0);
+}
+
+static bool is_finished(struct client *client)
+{
+	return client_greeting_is_overdue(client) || client->rejection ||
+	       (client->pass.is_last && !client->pass.interrupted);
 }
 
 static double fullest_ring(const struct client *client)
@@ -264,7 +317,7 @@ double drain_clients(struct daemon *daemon)
 	size_t backlog = store_backlog(daemon->store);
 	ARRAY_EACH (client, &daemon->clients)
 		if (client_is_live(*client))
-			look(*client, backlog);
+			look(*client);
 	ARRAY_EACH (client, &daemon->clients)
 		if (client_is_live(*client) && client_read_metadata(*client))
 			captures_offer(*client, false);
@@ -279,7 +332,7 @@ double drain_clients(struct daemon *daemon)
 			drain(*client);
 	}
 	for (size_t i = daemon->clients.count; i-- > 0;)
-		if (daemon->clients.items[i]->state == CLIENT_LEAVING)
+		if (is_finished(daemon->clients.items[i]))
 			client_remove(daemon->clients.items[i]);
 	return fullest;
 }

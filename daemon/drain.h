@@ -9,3 +9,7 @@ void drain_prepare(struct client *client);
 /* One pass over all clients. Removes those that have left. Returns the largest share of a ring that was in
  * use. */
 double drain_clients(struct daemon *daemon);
+
+/* Whether so much waits to be written that nothing may be added. If so, the daemon will wake to look again.
+ */
+bool drain_awaits_store(struct daemon *daemon);

@@ -5,7 +5,8 @@
 enum {
 	MAX_SPANS_SHOWN = 32,
 	MAX_NAME_BYTES = 120,
-	MAX_REPORT_BYTES = 2 << 20
+	MAX_REPORT_BYTES =
+		1 << 20 /* with the entry that passes it, well under the 2 MiB that a reader takes */
 };
 
 static bool is_rank_of(const struct member *member, const struct job *job)

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <grp.h>
 #include <sys/file.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -12,6 +13,7 @@
 #include "connection.h"
 #include "files.h"
 #include "manager.h"
+#include "refusals.h"
 #include "shm_socket.h"
 
 enum {
@@ -44,6 +46,23 @@ static void refuse_one(int listening)
 	spare_fd = open("/", O_PATH | O_CLOEXEC);
 }
 
+/* The last descriptors are kept for trace files, and those before them for control connections. A new one has
+ * the lowest free number. */
+static bool turn_away(const struct listener *listener, int socket, const struct peer *peer)
+{
+	static const char reason[] = "the daemon is short of descriptors; raise its limit on open files";
+	bool is_control = listener->accept == connection_accept;
+	struct rlimit limit;
+	if (getrlimit(RLIMIT_NOFILE, &limit) < 0 ||
+	    (rlim_t)socket < limit.rlim_cur - limit.rlim_cur / (is_control ? 16 : 8))
+		return false;
+	if (is_control)
+		refusal_send(listener->daemon, peer, socket, reason);
+	else
+		refusal_log(listener->daemon, peer, reason);
+	return true;
+}
+
 static void accept_some(void *context)
 {
 	struct listener *listener = context;
@@ -56,7 +75,8 @@ static void accept_some(void *context)
 		    getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &who, &(socklen_t){sizeof who}) < 0)
 			return;
 		struct peer peer = {who.uid, who.pid, who.uid == 0 || in_admin_group(socket, who.gid)};
-		listener->accept(listener->daemon, fd_move(&socket), peer);
+		if (!turn_away(listener, socket, &peer))
+			listener->accept(listener->daemon, fd_move(&socket), peer);
 	}
 }
 

@@ -48,6 +48,7 @@ struct open_span {
 struct open_spans {
 	struct open_span *items;
 	size_t count, capacity;
+	void *kept; /* a search tree of those that are kept, by key */
 };
 
 static inline struct open_span *open_spans_push(struct open_spans *spans, const struct batch *batch,
@@ -59,20 +60,22 @@ static inline struct open_span *open_spans_push(struct open_spans *spans, const 
 	return span;
 }
 
+struct open_span *open_spans_search(const struct open_spans *spans, uint64_t key);
+void open_spans_release(struct open_spans *spans, const struct open_span *kept);
+
 /* The span that an END closes, or NULL. */
 static inline struct open_span *open_spans_find(const struct open_spans *spans, const struct shm_record *end)
 {
 	uint64_t key = span_key_of_end(end);
-	for (size_t i = spans->count; i-- > 0;)
-		if (spans->items[i].key == key)
-			return &spans->items[i];
-	return NULL;
+	if (spans->count && spans->items[spans->count - 1].key == key)
+		return &spans->items[spans->count - 1];
+	return open_spans_search(spans, key);
 }
 
 static inline void open_spans_remove(struct open_spans *spans, struct open_span *span)
 {
 	if (span->kept)
-		free((void *)span->lane);
+		open_spans_release(spans, span);
 	ARRAY_REMOVE(spans, span - spans->items);
 }
 

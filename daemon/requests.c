@@ -6,6 +6,7 @@
 
 #include "catalog.h"
 #include "connection.h"
+#include "drain.h"
 #include "files.h"
 #include "history.h"
 #include "reload.h"
@@ -265,6 +266,8 @@ static int reply_when_saved(struct connection *connection, __attribute__((unused
 static int take_snapshot(struct connection *connection, struct error *err)
 {
 	struct daemon *daemon = connection->daemon;
+	if (drain_awaits_store(daemon))
+		return REPLY_LATER;
 	connection->snapshot = ++daemon->snapshot_count;
 	bool found = false;
 	ARRAY_EACH (each, &daemon->captures) {

@@ -64,7 +64,7 @@ static void pace(struct daemon *daemon, double fullest)
 	daemon_wake_by(daemon, daemon->now.ns + MIN(daemon->drain_period_ns, longest_ns));
 }
 
-static void work(struct daemon *daemon)
+void daemon_work(struct daemon *daemon)
 {
 	daemon->wake_ns = INT64_MAX;
 	daemon->now = timeline_now(&daemon->timeline);
@@ -153,7 +153,7 @@ static void run(struct server *server)
 	         io_loop_backend(daemon->loop), store_traces_dir(daemon->store));
 	storage_start(daemon);
 	manager_say_ready();
-	for (work(daemon); !should_exit(server); work(daemon))
+	for (daemon_work(daemon); !should_exit(server); daemon_work(daemon))
 		io_loop_wait(daemon->loop, daemon->wake_ns);
 	metrics_stop(daemon);
 }

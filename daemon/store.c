@@ -267,11 +267,14 @@ static void close_file(void *context)
 	struct store_file *file = context;
 	if (file->fd >= 0 && close(file->fd) < 0)
 		fail(file, -errno);
+	AUTO_FREE char *partial = xasprintf("%s" STORE_PARTIAL_SUFFIX, file->stem);
+	struct stat status;
+	if (file->failed && file->fd >= 0 && stat(partial, &status) == 0 && status.st_size == 0)
+		unlink(partial);
 	if (file->failed)
 		return;
 	/* The summary comes first, so that a trace under its final name always has one. */
 	AUTO_FREE char *summary = xasprintf("%s" STORE_SUMMARY_SUFFIX, file->stem);
-	AUTO_FREE char *partial = xasprintf("%s" STORE_PARTIAL_SUFFIX, file->stem);
 	AUTO_FREE char *whole = xasprintf("%s" STORE_TRACE_SUFFIX, file->stem);
 	AUTO_CLOSE int fd = open(summary, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0640);
 	fail(file, fd < 0 ? -errno : fd_write_all(fd, file->summary.data, file->summary.size));

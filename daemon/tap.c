@@ -10,8 +10,13 @@ _Static_assert((int)SHM_BEGIN == TRACE_RECORD_BEGIN && (int)SHM_INSTANT == TRACE
 
 enum {
 	MAX_LANES_WITH_LOSSES = 4096,
-	MAX_STORED_FIELDS = 32
+	MAX_STORED_FIELDS = 32,
+	/* A reader holds every lane's description. A history has about 16 segments. */
+	MAX_NEW_LANES = 16384,
+	MAX_NEW_LANES_A_SEGMENT = 4096,
 };
+
+#define SHARED_LANES (UINT32_C(1) << 31) /* their ids, with the ring's number added */
 
 static void attach(struct tap *tap, struct client *client, uint64_t from)
 {
@@ -21,6 +26,7 @@ static void attach(struct tap *tap, struct client *client, uint64_t from)
 	tap->until = UINT64_MAX;
 	tap->until_ns = INT64_MAX;
 	tap->last_step = -1;
+	tap->last_own_lane = client->lane_count + MAX_NEW_LANES;
 	*ARRAY_PUSH(&client->taps) = tap;
 }
 
@@ -38,6 +44,7 @@ void tap_open_after(struct tap *tap, const struct tap *other, uint64_t from)
 	tap->last_step = other->last_step;
 	tap->step_ticks = other->step_ticks;
 	tap->step_lane = other->step_lane;
+	tap->last_own_lane = other->last_own_lane;
 	open_spans_copy(&tap->open, &other->open, 0);
 }
 
@@ -78,7 +85,8 @@ size_t pack_lane(struct buffer *out, const struct lane *lane)
 {
 	size_t map = pack_map(out, NULL);
 	pack_int(out, "id", lane->id);
-	pack_int(out, "tid", lane->thread_id);
+	if (lane->id < SHARED_LANES)
+		pack_int(out, "tid", lane->thread_id);
 	pack_text(out, "name", lane->name);
 	return map;
 }
@@ -90,15 +98,32 @@ static void describe_lane(struct tap *tap, const struct lane *lane)
 	pack_close(&tap->new_lanes, pack_lane(&tap->new_lanes, lane));
 }
 
+static inline uint32_t stored_lane_id(const struct tap *tap, uint32_t ring, const struct lane *lane)
+{
+	return lane->id <= tap->last_own_lane ? lane->id : SHARED_LANES + ring;
+}
+
+static inline uint32_t stored_lane_of(const struct tap *tap, const struct open_span *span)
+{
+	return stored_lane_id(tap, span->key >> 32, span->lane);
+}
+
 static inline void select_lane(struct tap *tap, uint32_t ring, const struct lane *lane)
 {
-	if (__builtin_expect(tap->encoder.lane == lane->id, 1))
+	uint32_t id = stored_lane_id(tap, ring, lane);
+	if (__builtin_expect(tap->encoder.lane == id, 1))
 		return;
 	uint32_t *described = ARRAY_AT(&tap->described_lanes, ring);
-	if (*described != lane->id)
-		describe_lane(tap, lane);
-	*described = lane->id;
-	trace_encode_lane(&tap->encoder, lane->id);
+	if (*described != id)
+		describe_lane(tap, id == lane->id ? lane : &(struct lane){id, .name = "(too many threads)"});
+	*described = id;
+	trace_encode_lane(&tap->encoder, id);
+}
+
+static void flush_if_full(struct tap *tap)
+{
+	if (trace_encoder_bytes(&tap->encoder) + tap->new_lanes.size >= TRACE_BLOCK_TARGET_BYTES)
+		tap_flush(tap);
 }
 
 static inline bool wants(const struct tap *tap, unsigned source_bit)
@@ -153,8 +178,10 @@ static void emit_open(struct tap *tap, int64_t ring)
 {
 	ARRAY_EACH (span, &tap->open)
 		if (!span->emitted && (ring < 0 || (int64_t)(span->key >> 32) == ring) &&
-		    wants(tap, span->begin->source_bit) && span->begin->ticks >= tap->stale_before)
+		    wants(tap, span->begin->source_bit) && span->begin->ticks >= tap->stale_before) {
 			emit_begin(tap, span);
+			flush_if_full(tap); /* together they may be more than a block can hold */
+		}
 }
 
 void tap_emit_open(struct tap *tap)
@@ -166,9 +193,15 @@ uint64_t tap_restate(struct tap *tap)
 {
 	tap->described_lanes.count = 0;
 	uint64_t events = tap->events;
-	ARRAY_EACH (span, &tap->open)
+	bool may_renew_lanes = true; /* a span has to end on the lane where it began */
+	ARRAY_EACH (span, &tap->open) {
 		if (span->emitted)
 			emit_begin(tap, span);
+		flush_if_full(tap);
+		may_renew_lanes &= span->lane->id <= tap->last_own_lane;
+	}
+	if (may_renew_lanes)
+		tap->last_own_lane = tap->client->lane_count + MAX_NEW_LANES_A_SEGMENT;
 	uint64_t restated = tap->events - events;
 	tap->events = events;
 	return restated;
@@ -181,7 +214,7 @@ static inline void close_span(struct tap *tap, struct open_span *span, uint64_t 
 		uint64_t newer = 0;
 		for (const struct open_span *other = span + 1; other < tap->open.items + tap->open.count;
 		     other++)
-			newer += other->emitted && other->lane->id == span->lane->id;
+			newer += other->emitted && stored_lane_of(tap, other) == stored_lane_of(tap, span);
 		select_lane(tap, span->key >> 32, span->lane);
 		if (newer == 0 && state == TRACE_WHOLE)
 			trace_encode_end(&tap->encoder, ticks);
@@ -277,8 +310,7 @@ void tap_feed(struct tap *tap, const struct batch *batch)
 	}
 	tap->latest_ticks = MAX(tap->latest_ticks, tap->encoder.last_time);
 	open_spans_keep(&tap->open);
-	if (trace_encoder_bytes(&tap->encoder) + tap->new_lanes.size >= TRACE_BLOCK_TARGET_BYTES)
-		tap_flush(tap);
+	flush_if_full(tap);
 }
 
 /* The thread may have recorded nothing, as when it hung before the capture began. */

@@ -38,6 +38,7 @@ struct tap {
 	struct trace_encoder encoder;
 	struct buffer new_lanes;         /* descriptions not yet written */
 	ARRAY(uint32_t) described_lanes; /* by ring */
+	uint32_t last_own_lane;          /* later threads share one lane for each ring */
 	uint64_t events, dropped;
 	uint64_t latest_ticks; /* of the records that it has taken */
 	int64_t last_step;     /* the number of the last one taken, or -1 */

@@ -5,6 +5,7 @@
 #include "hang_report.h"
 #include "history.h"
 #include "log.h"
+#include "store.h"
 #include "window.h"
 
 enum {
@@ -12,6 +13,8 @@ enum {
 };
 
 #define DAY_NS (86400 * NS_PER_S)
+/* A trigger cannot wait, and a fault may set off those of several jobs at once. */
+#define MAX_BACKLOG_BYTES (512u << 20)
 
 static bool has_trigger(const struct capture *capture, enum trigger_type type)
 {
@@ -22,6 +25,8 @@ static bool has_trigger(const struct capture *capture, enum trigger_type type)
 static const char *hold_back(struct capture *capture)
 {
 	int64_t now_ns = capture->daemon->now.ns;
+	if (store_backlog(capture->daemon->store) >= MAX_BACKLOG_BYTES)
+		return "512 MiB wait for the disk";
 	if (!capture->trigger_day_ns || now_ns - capture->trigger_day_ns >= DAY_NS) {
 		capture->trigger_day_ns = now_ns;
 		capture->triggers_today = 0;

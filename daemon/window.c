@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "drain.h"
 #include "hang_report.h"
 #include "log.h"
 #include "storage.h"
@@ -254,10 +255,11 @@ static void finish_ready_parts(struct window *window)
 		bool gone = !client_is_live(client);
 		if (gone)
 			part_close(part, client_now(client));
-		bool flushed = gone || (part->tap.caught_up && client->obeyed >= part->flush_revision);
+		bool flushed = gone || (part->tap.caught_up && client->flushed >= part->flush_revision);
 		bool draining = window->state == WINDOW_DRAINING;
-		if (gone || (draining && (flushed || (daemon_reached(daemon, window->deadline_ns) &&
-		                                      part->tap.caught_up))))
+		bool ready = gone || (draining && (flushed || (daemon_reached(daemon, window->deadline_ns) &&
+		                                               part->tap.caught_up)));
+		if (ready && !drain_awaits_store(daemon))
 			part_finish(part, flushed);
 		else
 			i++;
@@ -269,7 +271,7 @@ void window_advance(struct window *window)
 	struct daemon *daemon = window->capture->daemon;
 	if (window->state == WINDOW_SEALED)
 		return;
-	if (window->file && !note_failure(window) && window->parts.count &&
+	if (window->file && !note_failure(window) && window->parts.count && !drain_awaits_store(daemon) &&
 	    daemon_reached(daemon, window->flushed_ns + FLUSH_EVERY_NS)) {
 		window_write_clock(window);
 		ARRAY_EACH (part, &window->parts) {

@@ -59,6 +59,8 @@ int protocol_send(int socket, struct buffer *request, struct error *err)
 	message_end(request);
 	for (size_t done = 0; done < request->size;) {
 		ssize_t sent = shm_send(socket, request->data + done, request->size - done, -1);
+		if (sent == -EPIPE) /* it may have said why, which the receiver will find */
+			return 0;
 		if (sent < 0 && sent != -EINTR)
 			return lost_daemon(err, sent);
 		done += MAX(sent, 0);

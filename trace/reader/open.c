@@ -155,6 +155,12 @@ static int move_to_scratch(struct trace_reader *reader, struct reader_file *file
 	return result;
 }
 
+static bool ends_with(const char *text, const char *suffix)
+{
+	size_t bytes = strlen(text), suffix_bytes = strlen(suffix);
+	return bytes > suffix_bytes && strcmp(text + bytes - suffix_bytes, suffix) == 0;
+}
+
 static int attach_input(struct trace_reader *reader, struct reader_file *file, int fd, struct error *err)
 {
 	const char *path = file->model.path;
@@ -166,7 +172,8 @@ static int attach_input(struct trace_reader *reader, struct reader_file *file, i
 	ssize_t got = read_up_to(fd, head, sizeof head);
 	if (got < 0)
 		return error_errno(err, (int)-got, "cannot read %s", path);
-	if (got == 0)
+	/* A daemon may be killed between making a file and writing to it. */
+	if (got == 0 && !ends_with(path, ".profd.partial"))
 		return error_set(err, ENODATA, "%s is empty; give a .profd file or a Chrome JSON trace",
 		                 path);
 	bool is_native = memcmp(head, TRACE_MAGIC, got) == 0;
@@ -206,8 +213,7 @@ static int add_file(struct trace *trace, const char *path, struct error *err)
 
 static bool has_suffix(const char *name, const char *suffix)
 {
-	size_t bytes = strlen(name), suffix_bytes = strlen(suffix);
-	return *name != '.' && bytes > suffix_bytes && strcmp(name + bytes - suffix_bytes, suffix) == 0;
+	return *name != '.' && ends_with(name, suffix);
 }
 
 enum trace_name_kind trace_name_kind(const char *name)
