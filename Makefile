@@ -116,7 +116,7 @@ fuzz:
 	$(call compile,build/fuzz,$(FUZZERS:%=fuzz_%))
 	for name in $(FUZZERS); do \
 		mkdir -p build/fuzz/corpus/$$name && \
-		$(FIXED_ADDRESSES) build/fuzz/bin/fuzz_$$name -max_total_time=$(FUZZ_SECONDS) -verbosity=0 \
+		$(FIXED_ADDRESSES) build/fuzz/tests/fuzz/fuzz_$$name -max_total_time=$(FUZZ_SECONDS) -verbosity=0 \
 			-print_final_stats=1 -artifact_prefix=build/fuzz/ build/fuzz/corpus/$$name \
 			$$(find tests/fuzz/seeds -maxdepth 1 -name $$name) || exit; \
 	done

@@ -3,6 +3,7 @@ add_custom_target(sanitized)
 add_dependencies(sanitized profd profctl profd-transfer)
 
 add_subdirectory(unit)
+add_subdirectory(rigs/faults)
 add_subdirectory(fuzz)
 add_subdirectory(rigs/traces)
 add_subdirectory(rigs/cluster)

@@ -1,13 +1,30 @@
-# fuzz_NAME.c is one libFuzzer program, with its first inputs in seeds/NAME. `make fuzz` runs them.
-# Other builds only compile them, so that they stay correct.
-function(profd_fuzzer name)
+# fuzz_NAME.c is one libFuzzer target, with its first inputs in seeds/NAME. `make fuzz` runs them.
+# In other builds replay.c drives them, as short tests.
+add_library(fuzz_support STATIC fuzz.c stage.c)
+target_link_libraries(fuzz_support PUBLIC daemon report raw_client)
+add_library(fuzz_replay OBJECT replay.c)
+target_link_libraries(fuzz_replay PUBLIC fuzz_support)
+
+function(profd_fuzzer name mutants)
+  add_executable(fuzz_${name} fuzz_${name}.c)
+  set_target_properties(fuzz_${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
   if(PROFD_SANITIZE MATCHES "fuzzer")
-    add_executable(fuzz_${name} fuzz_${name}.c)
+    target_link_libraries(fuzz_${name} PRIVATE fuzz_support)
     target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
-  else()
-    add_library(fuzz_${name} OBJECT fuzz_${name}.c)
+    return()
   endif()
-  target_link_libraries(fuzz_${name} PRIVATE ${ARGN})
+  target_link_libraries(fuzz_${name} PRIVATE fuzz_replay)
+  if(PROFD_SANITIZE MATCHES "address")
+    file(GLOB seeds CONFIGURE_DEPENDS seeds/${name}/*)
+    add_test(NAME fuzz_${name} COMMAND fuzz_${name} ${mutants} ${seeds})
+    set_tests_properties(fuzz_${name} PROPERTIES TIMEOUT 120 LABELS unit)
+    add_dependencies(sanitized fuzz_${name})
+  endif()
 endfunction()
 
-profd_fuzzer(import analysis)
+profd_fuzzer(config 5000)
+profd_fuzzer(control 200)
+profd_fuzzer(handshake 200)
+profd_fuzzer(import 1000)
+profd_fuzzer(profd 1000)
+profd_fuzzer(ring 200)
