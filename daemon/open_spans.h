@@ -17,6 +17,10 @@ struct batch {
 	struct lane lane;
 	uint64_t position;
 	const struct shm_record *first, *end;
+	/* By cell: for the begin and end of a span that nests whole in this batch, with all that it holds,
+	 * its source; else 0. Such spans are nearly all, and need no place among the open ones. */
+	const uint32_t *paired;
+	uint64_t earliest_ticks, latest_ticks; /* of the begins and ends */
 };
 
 static inline const struct shm_record *record_next(const struct shm_record *record)

@@ -288,11 +288,41 @@ static void take_other(struct tap *tap, const struct batch *batch, const struct 
 	tap->events += inside;
 }
 
+/* Takes records for as long as they are paired, and returns the first that is not. */
+static const struct shm_record *take_paired(struct tap *tap, const struct batch *batch,
+                                            const struct shm_record *record)
+{
+	const struct shm_record *end = batch->end;
+	const uint32_t *source = batch->paired + (record - batch->first);
+	uint32_t wanted = tap->sources;
+	uint64_t events = 0;
+	struct trace_run run = trace_run_open(&tap->encoder, end - record);
+	for (; record < end && *source; source += 1 + record->payload_cells, record = record_next(record)) {
+		if (!(*source & wanted))
+			continue;
+		if (record->type == SHM_END) {
+			trace_run_end(&run, record->ticks);
+			continue;
+		}
+		events++;
+		if (!record->payload_cells) {
+			trace_run_begin(&run, record->kind, record->name, record->ticks);
+			continue;
+		}
+		trace_run_close(&tap->encoder, &run);
+		encode_whole(tap, record);
+		run = trace_run_open(&tap->encoder, end - record);
+	}
+	trace_run_close(&tap->encoder, &run);
+	tap->events += events;
+	return record;
+}
+
 void tap_feed(struct tap *tap, const struct batch *batch)
 {
-	bool entered = false;
-	for (const struct shm_record *record = batch->first; record < batch->end;
-	     record = record_next(record)) {
+	bool entered = false, inside = batch->earliest_ticks > tap->from && batch->latest_ticks <= tap->until;
+	for (const struct shm_record *next = batch->first, *record; (record = next) < batch->end;) {
+		next = record_next(record);
 		if (record->type > SHM_END) {
 			take_other(tap, batch, record);
 			continue;
@@ -303,10 +333,15 @@ void tap_feed(struct tap *tap, const struct batch *batch)
 			emit_open(tap, batch->ring); /* the spans that the window's first edge cuts */
 			entered = true;
 		}
-		if (record->type == SHM_BEGIN)
+		uint32_t source = inside ? batch->paired[record - batch->first] : 0;
+		if (source & tap->sources) {
+			select_lane(tap, batch->ring, &batch->lane);
+			next = take_paired(tap, batch, record);
+		} else if (!source && record->type == SHM_BEGIN) {
 			take_begin(tap, batch, record);
-		else
+		} else if (!source) {
 			take_end(tap, record);
+		}
 	}
 	tap->latest_ticks = MAX(tap->latest_ticks, tap->encoder.last_time);
 	open_spans_keep(&tap->open);

@@ -55,7 +55,9 @@ void trace_encode_lane(struct trace_encoder *encoder, uint32_t lane)
 void trace_encode(struct trace_encoder *encoder, const struct trace_record *record)
 {
 	if (record->type < TRACE_RECORD_CALL) {
-		trace_encode_time(encoder, record->time);
+		struct trace_run run = trace_run_open(encoder, 1);
+		trace_run_time(&run, record->time);
+		trace_run_close(encoder, &run);
 	} else {
 		add_varint(&encoder->times,
 		           zigzag_encode((int64_t)(record->time - encoder->previous_device_time)));

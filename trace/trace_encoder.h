@@ -39,29 +39,62 @@ static inline size_t trace_encoder_bytes(const struct trace_encoder *encoder)
 /* Moves the records into a block, whose payload the caller frees, and leaves the encoder empty. */
 struct trace_block trace_encoder_take(struct trace_encoder *encoder, uint32_t process);
 
-static inline void trace_encode_time(struct trace_encoder *encoder, uint64_t time)
+/* A fast form of trace_encode() for a run of the two records that make up nearly every trace. It is a copy of
+ * the encoder's state that can stay in registers. Leave the encoder alone until the run is closed. */
+struct trace_run {
+	char *times, *body;
+	uint64_t previous_time, first_time, last_time;
+};
+
+static inline struct trace_run trace_run_open(struct trace_encoder *encoder, size_t most_records)
 {
-	char *out = buffer_room(&encoder->times, VARINT_MAX_BYTES);
-	out = varint_put(out, zigzag_encode((int64_t)(time - encoder->previous_time)));
-	encoder->times.size = out - encoder->times.data;
-	encoder->previous_time = time;
-	encoder->first_time = MIN(encoder->first_time - 1, time - 1) + 1; /* 0 is "none yet" */
-	encoder->last_time = MAX(encoder->last_time, time);
+	return (struct trace_run){buffer_room(&encoder->times, most_records * VARINT_MAX_BYTES),
+	                          buffer_room(&encoder->body, most_records * (2 + VARINT_MAX_BYTES)),
+	                          encoder->previous_time, encoder->first_time, encoder->last_time};
 }
 
-/* Fast forms of trace_encode() for the two records that make up nearly every trace. */
+static inline void trace_run_close(struct trace_encoder *encoder, const struct trace_run *run)
+{
+	encoder->times.size = run->times - encoder->times.data;
+	encoder->body.size = run->body - encoder->body.data;
+	encoder->previous_time = run->previous_time;
+	encoder->first_time = run->first_time;
+	encoder->last_time = run->last_time;
+}
+
+static inline void trace_run_time(struct trace_run *run, uint64_t time)
+{
+	run->times = varint_put(run->times, zigzag_encode((int64_t)(time - run->previous_time)));
+	run->previous_time = time;
+	run->first_time = MIN(run->first_time - 1, time - 1) + 1; /* 0 is "none yet" */
+	run->last_time = MAX(run->last_time, time);
+}
+
+static inline void trace_run_begin(struct trace_run *run, uint8_t kind, uint32_t name, uint64_t time)
+{
+	trace_run_time(run, time);
+	*run->body++ = TRACE_RECORD_BEGIN | TRACE_TAG_NAME;
+	*run->body++ = (char)kind;
+	run->body = varint_put(run->body, name);
+}
+
+static inline void trace_run_end(struct trace_run *run, uint64_t time)
+{
+	trace_run_time(run, time);
+	*run->body++ = TRACE_RECORD_END;
+}
+
 static inline void trace_encode_begin(struct trace_encoder *encoder, uint8_t kind, uint32_t name,
                                       uint64_t time)
 {
-	trace_encode_time(encoder, time);
-	char *out = buffer_room(&encoder->body, 2 + VARINT_MAX_BYTES);
-	*out++ = TRACE_RECORD_BEGIN | TRACE_TAG_NAME;
-	*out++ = (char)kind;
-	encoder->body.size = varint_put(out, name) - encoder->body.data;
+	struct trace_run run = trace_run_open(encoder, 1);
+	trace_run_begin(&run, kind, name, time);
+	trace_run_close(encoder, &run);
 }
 
 static inline void trace_encode_end(struct trace_encoder *encoder, uint64_t time)
 {
-	trace_encode_time(encoder, time);
-	buffer_add_byte(&encoder->body, TRACE_RECORD_END);
+	struct trace_run run = trace_run_open(encoder, 1);
+	trace_run_end(&run, time);
+	trace_run_close(encoder, &run);
 }
