@@ -182,24 +182,34 @@ void profd_end(void)
 	writer_leave(writer);
 }
 
-static inline profd_span_t span_begin(const struct profd_event *event)
+__attribute__((noinline)) static profd_span_t span_begin_unusual(const struct profd_event *event)
 {
 	struct shm_record head;
 	struct payload payload;
+	profd_span_t span = 0;
 	uint64_t gate = client_gate();
 	struct writer *writer =
 		build_event(gate, SHM_BEGIN, event, &head, &payload) ? writer_enter(gate) : NULL;
-	if (!writer)
-		return 0;
-	profd_span_t span = write_begin(writer, head, &payload);
-	writer_leave(writer);
-	return span;
+	if (writer) {
+		span = write_begin(writer, head, &payload);
+		writer_leave(writer);
+	}
+	return mirror_on() ? mirror_span_begin(span, event) : span;
 }
 
 profd_span_t profd_span_begin(const struct profd_event *event)
 {
-	profd_span_t span = span_begin(event);
-	return mirror_on() ? mirror_span_begin(span, event) : span;
+	if (UNLIKELY(event->struct_size < sizeof *event || !event->name || event->arg_count))
+		return span_begin_unusual(event);
+	struct shm_record head = head_of(SHM_BEGIN, event->name, event->kind, event->source);
+	uint64_t gate = client_gate();
+	struct writer *writer = LIKELY(gate_accepts(gate, head)) ? enter_usual(gate, 2) : NULL;
+	if (UNLIKELY(!writer))
+		return span_begin_unusual(event);
+	head.ticks = shm_cycles();
+	profd_span_t span = write_stamped_begin(writer, head, NULL);
+	writer_leave(writer);
+	return span;
 }
 
 /* The room kept for this end is in another thread's ring, so it goes into this ring's spare room. */
@@ -217,7 +227,7 @@ static void end_for_other_thread(struct writer *writer, struct shm_record end)
 		writer_count_loss(SHM_LOSS_END, 1);
 }
 
-void profd_span_end(profd_span_t span)
+__attribute__((noinline)) static void span_end_unusual(profd_span_t span)
 {
 	if (mirror_on())
 		span = mirror_span_end(span);
@@ -236,6 +246,21 @@ void profd_span_end(profd_span_t span)
 		end_for_other_thread(writer, end);
 	if (writer)
 		writer_leave(writer);
+}
+
+void profd_span_end(profd_span_t span)
+{
+	uint64_t gate = client_gate();
+	struct writer *writer = LIKELY((uint32_t)gate) ? enter_usual(gate, 1) : NULL;
+	bool own = writer && span >> 32 == span_token(writer) >> 32;
+	if (LIKELY(own)) {
+		writer->owed -= writer->owed > 0;
+		ring_write(&writer->ring, span_end_record(span, shm_cycles()), NULL);
+	}
+	if (LIKELY(writer))
+		writer_leave(writer);
+	if (UNLIKELY(!own))
+		span_end_unusual(span);
 }
 
 void profd_instant_event(const struct profd_event *event)
