@@ -1,36 +1,56 @@
-"""Spans from one thread to the disk, with all the daemon's threads on one core, and its memory as a capture
-grows. Goal: 10 million a second with no loss, and flat memory."""
+"""Spans to the disk for each second of the daemon's CPU time, and its memory as a capture grows.
+Goals: 25 million with no loss; within 20% of that from 64 clients; flat memory."""
 
 import argparse
 import os
+from statistics import median
 
 from span_job import SpanJob
 
 
 def pin(host):
+    """All the daemon's threads share one core, and all the jobs another."""
     cores = sorted(os.sched_getaffinity(0))
     for thread in os.listdir(f"/proc/{host.daemon.pid}/task"):
         os.sched_setaffinity(int(thread), {cores[0]})
-    os.sched_setaffinity(host.job.pid, {cores[-1]})
+    for job in host.jobs:
+        os.sched_setaffinity(job.pid, {cores[-1]})
 
 
-def measure_rates(seconds):
-    print(f"{'I/O':9} {'asked':>9} {'M spans/s':>10} {'dropped':>12} {'daemon core':>12} {'bytes/span':>11}")
-    for io in (None, "epoll"):
-        for label, rate in (("10 M/s", 10e6), ("flat out", 0)):
-            with SpanJob(PROFD_IO=io) as host:
-                pin(host)
-                host.start()
-                before = host.daemon_cpu_seconds()
-                run = host.measure(f"rate {seconds * (rate or 20e6)} {rate}")
-                events, dropped, size = host.finish()
-                share = (host.daemon_cpu_seconds() - before) * 1e9 / run["ns"]
-                assert events + dropped == run["spans"]
-                backend = host.json("status")["io"]
-                print(
-                    f"{backend:9} {label:>9} {events * 1e3 / run['ns']:10.1f} {dropped:12,} "
-                    f"{share:12.0%} {size / events:11.2f}"
-                )
+def drain(io, clients, rate, seconds):
+    """Returns millions of spans for a second of the daemon's CPU time and for a second, the spans dropped,
+    and the bytes of each."""
+    with SpanJob(clients, PROFD_IO=io) as host:
+        pin(host)
+        host.start()
+        before = host.daemon_cpu_seconds()
+        run = host.measure(f"rate {seconds * (rate or 25e6) / clients} {rate / clients}")
+        events, dropped, size = host.finish()
+        assert events + dropped == run["spans"] * clients
+        return (
+            events / (host.daemon_cpu_seconds() - before) / 1e6,
+            events * 1e3 / run["ns"],
+            dropped,
+            size / events,
+        )
+
+
+def measure_rates(seconds, rounds=3):
+    cases = {
+        "1 client, 10 M/s": (None, 1, 10e6, seconds),
+        "the same, a tenth as long": (None, 1, 10e6, seconds / 10),
+        "the same, on epoll": ("epoll", 1, 10e6, seconds),
+        "64 clients, 10 M/s in all": (None, 64, 10e6, seconds),
+        "1 client, flat out": (None, 1, 0, seconds),
+    }
+    runs = zip(*([drain(*case) for case in cases.values()] for _ in range(rounds)), strict=True)
+    print(f"{'':26} {'M a CPU second':>24} {'M a second':>11} {'dropped':>12} {'bytes each':>11}")
+    for label, results in zip(cases, runs, strict=True):
+        per_cpu, per_second, dropped, size = zip(*results, strict=True)
+        print(
+            f"{label:26} {median(per_cpu):8.1f} ({min(per_cpu):5.1f} to {max(per_cpu):5.1f})"
+            f"{median(per_second):11.1f} {sum(dropped):12,} {median(size):11.2f}"
+        )
 
 
 def measure_memory(seconds):
@@ -48,7 +68,7 @@ def measure_memory(seconds):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=5, help="of each run")
+    parser.add_argument("--seconds", type=float, default=3, help="of each run")
     seconds = parser.parse_args().seconds
     measure_rates(seconds)
     measure_memory(seconds)

@@ -6,13 +6,25 @@ import functools
 import os
 import resource
 import subprocess
+import tempfile
 import time
 import types
 from contextlib import nullcontext
 from pathlib import Path
 from unittest import mock
 
-from python_bench import PROFCTL, become_job, capture, interleave, ratio, report, report_losses
+from python_bench import (
+    PROFCTL,
+    become_job,
+    capture,
+    cpu_ns,
+    interleave,
+    lost,
+    profctl,
+    ratio,
+    report,
+    report_losses,
+)
 
 become_job()
 
@@ -105,7 +117,70 @@ def always_on():
         "profd (goal: under 5,000)": (nullcontext, functools.partial(loop, *hooks)),
     }
     with mock.patch.object(steps, "_load_next", nothing):
-        report("One step with no capture", interleave(contenders, 20_000, rounds=15), "none")
+        (cost,) = report(
+            "One step with no capture", interleave(contenders, 20_000, rounds=15), "none"
+        ).values()
+    return cost
+
+
+def language_model():
+    """Returns a function that trains a 4-layer transformer of 3 million weights for some steps."""
+    layer = torch.nn.TransformerEncoderLayer(256, 4, 1024, batch_first=True)
+    body = torch.nn.TransformerEncoder(layer, 4)
+    model = torch.nn.Sequential(torch.nn.Embedding(256, 256), body, torch.nn.Linear(256, 256))
+    optimizer = torch.optim.AdamW(model.parameters())
+
+    def train(count):
+        for tokens in torch.utils.data.DataLoader(torch.randint(256, (2 * count, 33)), batch_size=2):
+            optimizer.zero_grad()
+            torch.nn.functional.cross_entropy(model(tokens[:, :-1]).mT, tokens[:, 1:]).backward()
+            optimizer.step()
+
+    return train
+
+
+def per_step(train, count, *options):
+    """The events and the bytes of the trace, for each step."""
+    profctl("start", *options)
+    train(count)
+    folder = Path(tempfile.mkdtemp(dir="."))
+    (trace,) = profctl("stop", "-o", folder, "--format", "none")["traces"]
+    lost.append(trace["dropped"])
+    return trace["events"] / count, next(folder.glob("*.profd")).stat().st_size / count
+
+
+def ranges(count):
+    for _ in range(count):
+        with torch.profiler.record_function("x"):
+            pass
+
+
+@contextlib.contextmanager
+def history():
+    profctl("start", "--history", "30s")
+    yield
+    subprocess.run([PROFCTL, "stop"], capture_output=True)
+
+
+def real_model(hooks_ns):
+    """A whole step varies by far more than profd costs, so the cost is counted up from its parts."""
+    train = language_model()
+    train(3)
+    step_ns = cpu_ns(train, 20)
+    print(f"A real model, whose step takes {step_ns / 1e6:.1f} ms")
+    for count in 20, 200:
+        events, size = per_step(train, count, "--shapes")
+        print(
+            f"  {count} steps with shapes: {events:,.0f} events each, of {size / events:.2f} bytes (goal: 8)"
+        )
+    kept, _ = per_step(train, 20, "--sources", "spans")
+    added = {}
+    for name, work, count in ("range", ranges, 2_000), ("operator", operators.operators_run, 20_000):
+        times = interleave({"none": (nullcontext, work), name: (history, work)}, count, rounds=15)
+        added |= report(f"One {name} under look-back", times, "none")
+    back_ns = hooks_ns + kept * max(added["range"], 0) + events * max(added["operator"], 0)
+    print(f"  idle: {hooks_ns:,.0f} ns, {hooks_ns / step_ns:.4%} (goal: 0.01%)")
+    print(f"  look-back, {kept:.0f} events: {back_ns:,.0f} ns, {back_ns / step_ns:.4%} (goal: 0.1%)")
 
 
 def resident_mb():
@@ -163,5 +238,5 @@ after_a_million()
 after_a_million_in_torch()
 per_operator()
 with_stacks()
-always_on()
+real_model(always_on())
 report_losses()

@@ -15,6 +15,7 @@ from pathlib import Path
 sys.path.append(str(Path(__file__).parents[1] / "rigs/pytest"))
 from harness import PROFCTL, Rig
 
+PARTS = 10
 lost = []
 
 
@@ -41,16 +42,21 @@ def capture(*options):
     lost.append(sum(trace["dropped"] for trace in traces))
 
 
+def cpu_ns(work, count):
+    start = time.thread_time_ns()
+    work(count)
+    return (time.thread_time_ns() - start) / count
+
+
 def interleave(contenders, count, rounds, clock=time.thread_time_ns):
-    """Each contender is (a maker of its context, its work). Returns CPU ns per unit in each round."""
+    """Each contender is (a maker of its context, its work). Returns CPU ns per unit in each round: the median
+    of its parts, since other guests of a shared machine disturb some."""
     times = {name: [] for name in contenders}
     for _ in range(rounds):
         for name, (context, work) in contenders.items():
             with context():
-                work(count // 10)
-                start = clock()
-                work(count)
-                times[name].append((clock() - start) / count)
+                work(count // PARTS)
+                times[name].append(statistics.median(cpu_ns(work, count // PARTS) for _ in range(PARTS)))
     return times
 
 

@@ -4,28 +4,34 @@ import json
 import os
 import re
 import sys
+import time
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "rigs/pytest"))
 from capture_rig import Host
-from harness import BUILD, wait_until
+from harness import BUILD
 
 
 class SpanJob(Host):
-    libraries = ()
+    def __init__(self, clients=1, **variables):
+        super().__init__(**variables)
+        self.clients, self.libraries = clients, []
 
     def __enter__(self):
         self.serve()
-        self.job = self.spawn(BUILD / "tests/rigs/span_costs", *self.libraries)
-        wait_until(lambda: self.job.pid in self.attached())
+        self.jobs = [
+            self.spawn(BUILD / "tests/rigs/span_costs", *self.libraries) for _ in range(self.clients)
+        ]
+        self.wait_for_processes(self.clients)
         return self
 
     def send(self, command):
-        self.job.stdin.write(f"{command}\n")
-        self.job.stdin.flush()
+        for job in self.jobs:
+            print(command, file=job.stdin, flush=True)
 
     def answer(self):
-        return json.loads(self.job.stdout.readline())
+        """The last job's, once all have answered."""
+        return [json.loads(job.stdout.readline()) for job in self.jobs][-1]
 
     def measure(self, command):
         self.send(command)
@@ -41,8 +47,7 @@ class SpanJob(Host):
         return window["events"], window["dropped"], size
 
     def daemon_cpu_seconds(self):
-        fields = Path(f"/proc/{self.daemon.pid}/stat").read_text().rpartition(")")[2].split()
-        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+        return time.clock_gettime(~self.daemon.pid << 3 | 2)  # what clock_getcpuclockid() gives
 
     def daemon_megabytes(self, key):
         return (

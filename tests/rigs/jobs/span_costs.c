@@ -92,13 +92,13 @@ static void measure_tail(size_t count)
 	       ns[count - count / 100], ns[count - count / 1000], ns[count - count / 10000 - 1]);
 }
 
-/* It spins between batches, as a busy job would, and so leaves the daemon no more than its own core. */
 static void keep_rate(double count, double per_second)
 {
 	int64_t start = now_ns(), done = 0;
 	for (; (double)done < count; done += BATCH) {
-		while (per_second > 0 && (double)(now_ns() - start) < (double)done / per_second * 1e9)
-			continue;
+		int64_t due = start + (per_second > 0 ? (int64_t)((double)done / per_second * 1e9) : 0);
+		clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME,
+		                &(struct timespec){due / NS_PER_S, due % NS_PER_S}, NULL);
 		spans(BATCH);
 	}
 	printf("{\"spans\": %lld, \"ns\": %lld}\n", (long long)done, (long long)(now_ns() - start));
