@@ -127,6 +127,13 @@ def test_spans_alone_leave_operators_out_and_torch_profiler_whole(rig, theirs, t
     assert described(Trace(tmp_path / "beside.json"), "Input Dims") == described(theirs, "Input Dims")
 
 
+def test_torch_profiler_and_a_capture_of_everything_leave_each_other_whole(rig, ours, theirs, tmp_path):
+    trace = rig.trace_of(*SINGLE, tmp_path / "beside.json", options=EVERYTHING)
+    assert trace.output == ours.output
+    assert described(trace, "Input Dims") == described(ours, "Input Dims")
+    assert described(Trace(tmp_path / "beside.json"), "Input Dims") == described(theirs, "Input Dims")
+
+
 def test_steps_follow_one_optimizer(rig):
     variables = rig.environment(PYTHONPATH=PACKAGE)
     counts = json.loads(subprocess.check_output([sys.executable, JOBS / "torch_steps.py"], env=variables))
