@@ -20,6 +20,7 @@ SUFFIXES = {
     "hta": ".hta",
     "folded": ".folded",
     "csv": ".csv",
+    "pb": ".pb",
 }
 
 
@@ -77,6 +78,8 @@ def count_kernels(name, output):
         return sum(map(int, re.findall(r";gemm (\d+)", output.read_text()))) // 40_000
     if name == "csv":
         return output.read_text().count(",gemm,")
+    if name == "pb":
+        return output.read_bytes().count(b"\n\x04gemm\x10\x04")  # the name, then the type Kernel
     if name == "profd":
         return sum(row["name"] == "gemm" for row in rows(output))
     files = output.iterdir() if output.is_dir() else [output]

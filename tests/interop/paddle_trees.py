@@ -10,8 +10,8 @@ from paddle.base import core
 from paddle.profiler import load_profiler_result
 from paddle.profiler.profiler_statistic import StatisticData, _build_table
 
-FIELDS = """name start_ns end_ns thread_id input_shapes correlation_id device_id stream_id num_bytes grid_x block_x
-    registers_per_thread increase_bytes place current_allocated timestamp_ns""".split()
+FIELDS = ["name", "start_ns", "end_ns", "thread_id", "input_shapes", "increase_bytes"]
+FIELDS += ["correlation_id", "grid_x", "block_x"]
 LISTS = ["children_node", "runtime_node", "device_node", "mem_node"]
 
 

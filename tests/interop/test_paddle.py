@@ -7,6 +7,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from exporting import make_trace
 from harness import PATIENCE_S, read_traces, spans
 from paddle_rig import JOBS, paddle_python, running_rig
 from summaries import by, real_trace, tables
@@ -124,13 +125,20 @@ def test_spawned_ranks_are_captured_while_they_train(rig):
 
 @pytest.fixture(scope="module")
 def read(job):
-    """The job's file, a cut of it, and one of two ranks on GPUs."""
+    """The job's file, a cut of it, one of two ranks on GPUs, and one of awkward events."""
     ranks = real_trace("two_ranks")
     job.rig.ctl("export", job.folder, "--steps", "2", "-o", "cut.pb")
     job.rig.ctl("export", ranks, "-o", "ranks.pb")
-    paths = [*job.folder.glob("*.pb"), job.rig.folder / "cut.pb", job.rig.folder / "ranks.pb"]
+    awkward = job.rig.ctl(
+        "export", make_trace(job.rig.folder / "awkward.profd", "awkward"), "-o", "awkward.pb"
+    )
+    assert "1,234 events were dropped" in awkward.stderr
+    paths = [
+        *job.folder.glob("*.pb"),
+        *(job.rig.folder / f"{name}.pb" for name in ("cut", "ranks", "awkward")),
+    ]
     printed = subprocess.check_output([paddle_python(), Path(__file__).with_name("paddle_trees.py"), *paths])
-    return dict(zip(["whole", "cut", "ranks"], json.loads(printed), strict=True))
+    return dict(zip(["whole", "cut", "ranks", "awkward"], json.loads(printed), strict=True))
 
 
 def nodes(file, *types):
@@ -176,3 +184,8 @@ def test_pb_has_the_kernels_of_every_rank(read):
         for call in nodes(read["ranks"], "CudaRuntime")
         for work in call["device_node"]
     )
+
+
+def test_pb_spells_out_what_is_not_text(read):
+    names = [node["name"] for node in nodes(read["awkward"], "PythonUserDefined", "Operator")]
+    assert r'quote" slash\ line\x0a escape\x1b broken\xc3 café' in names

@@ -107,7 +107,7 @@ def _watch_optimizers() -> None:
     for each in {base, *subclasses(base)}:
         _watch_optimizer(each)
 
-    def watch_subclass(subclass: type, **keywords: Any) -> None:
+    def watch_subclass(subclass: type, /, **keywords: Any) -> None:
         super(base, subclass).__init_subclass__(**keywords)
         _watch_optimizer(subclass)
 

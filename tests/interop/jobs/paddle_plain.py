@@ -1,4 +1,4 @@
-"""A Paddle job that knows nothing of profd. Paddle's own profiler watches step 2, and the job prints what it saw."""
+"""A Paddle job that knows nothing of profd. It prints the operators that Paddle's profiler saw in step 2."""
 
 import collections
 import json

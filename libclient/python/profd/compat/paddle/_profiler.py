@@ -199,9 +199,7 @@ class Profiler:
             name for name in names if not any(kind.lower() in name.lower() for kind in self._device_types)
         }
         if self._device_types and others:
-            warn(
-                f"custom_device_types cannot leave out {', '.join(sorted(others))}: collectors record together"
-            )
+            warn(f"custom_device_types cannot leave out {', '.join(sorted(others))}: all are recorded")
 
     def _state_of(self, step: int) -> ProfilerState:
         state = self.scheduler(step)
@@ -230,12 +228,14 @@ class Profiler:
 
     def start(self) -> None:
         self._engine.start()
-        if not self.timer_only and (self._wanted_vendors or self._device_types):
-            self._check_vendors()
         if not self.timer_only or self.emit_nvtx:
             _paddle.record_details(True)
-        self._ticks = _system_ticks()
-        _timer.begin()
+        try:
+            if not self.timer_only and (self._wanted_vendors or self._device_types):
+                self._check_vendors()
+        finally:
+            self._ticks = _system_ticks()
+            _timer.begin()
 
     def stop(self) -> None:
         """Prints the closing table, hands over an open window, and returns once every file is whole."""

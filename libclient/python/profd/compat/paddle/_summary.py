@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, Union
 
 from paddle.profiler import SortedKeys, SummaryView
@@ -201,7 +201,7 @@ class _Summary:
         }
         lines = [(name, self.time(ns), _percent(ns, self.total_ns)) for name, ns in times.items()]
         table = _Table(25, 25, 25)
-        note = "Communication is its spans and kernels, and computation the other kernels.\nOverlap is both at once."
+        note = "Computation is the kernels that do not communicate, and overlap is both at once."
         return [
             *self.begin("Distribution", table, ("Name", "Total Time", "Ratio (%)"), lines),
             *table.note(note),
@@ -268,7 +268,7 @@ class _Summary:
         if not peaks:
             return []
         keys = [f"{place}_{key}" for key in ("allocations", "frees", "allocated_bytes", "freed_bytes")]
-        lines = []
+        lines: list[list[Any]] = []
         for row, details in _with_details(self.tables["memory"]):
             parts = [row, *details] if row["event_type"] == "Operator" else [row]
             taken, freed, taken_bytes, freed_bytes = counts = [
@@ -279,12 +279,12 @@ class _Summary:
                 lines.append([name, "Allocated", *counts, taken_bytes - freed_bytes])
         table = _Table(50, 12, 15, 15, 15, 15, 15)
         devices = ",".join(re.sub(r"\D", "", row["device"]) for row in peaks)
-        headers = "Name,Type,Allocation Count,Free Count,Allocation Size,Free Size,Increased Size".split(",")
+        amounts = "Allocation Count", "Free Count", "Allocation Size", "Free Size", "Increased Size"
         return [
             table.row(f"Memory Summary - Place({'cpu' if place == 'host' else 'gpu:' + devices})"),
             f"Peak Allocated Memory: {max(row['peak_allocated_bytes'] for row in peaks)}",
             f"Peak Reserved Memory: {max(row['peak_reserved_bytes'] or 0 for row in peaks)}",
-            *table.block(headers, sorted(lines, key=lambda line: -line[-1])),
+            *table.block(("Name", "Type", *amounts), sorted(lines, key=lambda line: -line[-1])),
         ]
 
 
@@ -295,7 +295,7 @@ def _moves_memory(row: Row) -> bool:
 
 def text(trace: Result, options: Options, system_utilization: float) -> str:
     summary = _Summary(trace, options, system_utilization)
-    views = [
+    views: list[tuple[SummaryView, Callable[[], list[str]]]] = [
         (SummaryView.DeviceView, summary.device),
         (SummaryView.OverView, summary.overview),
         (SummaryView.ModelView, summary.model),
