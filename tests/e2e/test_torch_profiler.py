@@ -7,6 +7,7 @@ import sys
 
 import pytest
 from harness import PATIENCE_S, PROFCTL, ROOT
+from summaries import real_trace, tables
 
 from python_rig import JOBS, PACKAGE, Trace, rig  # noqa: F401
 
@@ -58,6 +59,28 @@ def test_what_cannot_be_honoured_raises_or_warns(outcomes):
         "categories": "profd does not tell parameters from activations, so all memory is in the category 'unknown'",
         "page": "profd draws no such page: use .json, or prof.result.run('report', ...)",
     }
+
+
+def test_device_work_of_a_real_gpu_trace_fills_the_cuda_columns(rig, tmp_path):
+    script = """if True:
+        import json, sys, warnings, profd
+        from profd.compat._torch_events import Reading
+        warnings.simplefilter("ignore")
+        reading = Reading([profd.Result(sys.argv[1])], "cuda", True, True, False, False)
+        both = reading.averages(False, 0), reading.events().key_averages()
+        print(json.dumps([{
+            row.key: [row.count, row.self_device_time_total, row.device_time_total, int(row.device_type)]
+            for row in rows if row.self_device_time_total and not row.is_user_annotation
+        } for rows in both] + [both[0].table(sort_by="self_cuda_time_total")]))
+    """
+    trace = tmp_path / "part.profd"
+    rig.ctl("export", real_trace("memory_nccl"), "--steps", "3", "-o", trace)
+    analysed, summed, text = json.loads(run(rig, tmp_path, sys.executable, "-c", script, trace))
+    assert analysed == {key: pytest.approx(values, rel=1e-6) for key, values in summed.items()}
+    for kernel in tables(trace, "--view", "kernel")["kernel"]:
+        assert analysed[kernel["name"]][::3] == [kernel["calls"], 1]  # DeviceType.CUDA
+    assert re.search("Self CUDA % +CUDA total +CUDA time avg +CPU Mem +Self CPU Mem +CUDA Mem", text)
+    assert "Self CUDA time total: " in text
 
 
 def test_the_quick_start_writes_a_file_for_each_window(rig, tmp_path):

@@ -76,6 +76,8 @@ class Reading(NamedTuple):
         for attribute, column in _TIMES.items():
             counts = attribute == "cpu_time_total" or not average.is_async
             setattr(average, attribute, (row[column] or 0) / 1000 if counts else 0)
+        if row["kind"] == "call":  # what it launched counts for the operator around it
+            average.device_time_total = average.self_device_time_total = 0
         for attribute, column in _BYTES.items():
             setattr(average, attribute, row[column] or 0)
         average.flops = row["flops"] or 0 if self.with_flops else 0
