@@ -81,7 +81,7 @@ def stalls():
     for name, api in APIS.items():
         start_ms, ends[name], stop_ms = stall(api, train)
         print(
-            f"  {name:<20}end of a window {ends[name]:9,.2f} ms, start {start_ms:,.0f} ms, stop {stop_ms:,.0f} ms"
+            f"  {name:<20}window's end {ends[name]:,.2f} ms, start {start_ms:,.0f} ms, stop {stop_ms:,.0f} ms"
         )
     ratio(ends, *APIS, 0.01)
 

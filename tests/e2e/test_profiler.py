@@ -10,7 +10,8 @@ import sys
 import pytest
 from harness import PATIENCE_S, PROFCTL, wait_until
 
-from python_rig import PACKAGE, PythonRig, Trace, rig, running_rig  # noqa: F401
+from python_rig import PACKAGE, PythonRig, Trace, running_rig
+from python_rig import rig as rig
 
 PRELUDE = """
 import json, os, sys, profd
@@ -95,7 +96,7 @@ with warnings.catch_warnings(record=True) as caught, prof:
         assert (prof.previous_state, prof.state) == tuple(plan[prof.step_num - 1 : prof.step_num + 1])
 say(asked, [(str(each.message), each.filename == __file__) for each in caught], prof.running, prof.state.name)
 """
-    warning = "the schedule went from RECORD to CLOSED without RECORD_AND_SAVE, so no handler is called"
+    warning = "the schedule went from RECORD to CLOSED without RECORD_AND_SAVE: no handler is called"
     assert run(rig, tmp_path, script) == [steps(4), [list(range(6)), [[warning, True]], False, "CLOSED"]]
 
 
@@ -142,7 +143,7 @@ first.export("-first.json")
 first.export("copy.profd")
 path = first.path
 del first, kept[0]
-say(path.exists(), len(profd.Result("copy.profd").table("steps")), len(profd.Result("-first.json").table("steps")))
+say(path.exists(), *(len(profd.Result(name).table("steps")) for name in ("copy.profd", "-first.json")))
 """
     assert run(rig, tmp_path, script) == [
         [["=outer é", 2], ["inner", 2]],
@@ -170,16 +171,18 @@ def failure(action):
     except Exception as error:
         say(type(error).__name__, str(error))
 
-for options in ({"targets": ["tpu"]}, {"targets": []}, {"schedule": (3, 3)}, {"schedule": 5}, {"on_trace_ready": "out"},
-                {"timer_only": True, "record_shapes": True}, {"schedule": lambda n: 2}):
+for options in ({"targets": ["tpu"]}, {"targets": []}, {"schedule": (3, 3)}, {"schedule": 5},
+                {"on_trace_ready": "out"}, {"timer_only": True, "record_shapes": True},
+                {"schedule": lambda n: 2}):
     failure(lambda: Profiler(**options).start())
 failure(lambda: profd.schedule(active=0))
 failure(lambda: profd.export_handler("out", "svg"))
 with Profiler() as prof:
     for action in (prof.start, prof.summary, lambda: prof.step(-1), Profiler(emit_nvtx=True).start):
         failure(action)
-for action in (lambda: prof.table("nothing"), lambda: prof.summary(colour=1), lambda: prof.export("/proc/t.json")):
-    failure(action)
+failure(lambda: prof.table("nothing"))
+failure(lambda: prof.summary(colour=1))
+failure(lambda: prof.export("/proc/t.json"))
 """
     expected = [
         ("ValueError", "'cpu', 'gpu' or both"),
@@ -260,7 +263,8 @@ if __name__ == "__main__":
     ours, theirs = multiprocessing.Pipe()
     def ready(prof):
         say([event.name for event in prof.events() if event.pid == worker.pid and event.kind == "user"])
-    with Profiler(schedule=profd.schedule(wait=1, warmup=1, active=1, repeat=2), on_trace_ready=ready) as prof:
+    schedule = profd.schedule(wait=1, warmup=1, active=1, repeat=2)
+    with Profiler(schedule=schedule, on_trace_ready=ready) as prof:
         worker = multiprocessing.get_context("{method}").Process(target=serve, args=[theirs])
         worker.start()
         for request in "rest warm one rest warm two rest".split():
@@ -276,7 +280,10 @@ def test_a_fork_leaves_its_parents_profiler_alone_and_may_have_its_own(rig, tmp_
     script = """
 import warnings
 warnings.filterwarnings("ignore", "This process .* is multi-threaded")
-with Profiler(schedule=(0, 2), on_trace_ready=lambda p: say([e.name for e in p.events() if e.kind == "user"])) as prof:
+def ready(prof):
+    say([event.name for event in prof.events() if event.kind == "user"])
+
+with Profiler(schedule=(0, 2), on_trace_ready=ready) as prof:
     work(prof, 1)
     if os.fork() == 0:
         prof.step()
@@ -298,7 +305,8 @@ with Profiler(timer_only=True) as outer, Profiler(schedule=(1, 3)) as inner:
         work(inner, 1)
         outer.step(2)
 profd.step()
-say(seen(inner), profd.current_step(), outer.step_statistics()["duration_ns"]["count"], outer.last_step.samples)
+timed = outer.step_statistics()["duration_ns"]["count"]
+say(seen(inner), profd.current_step(), timed, outer.last_step.samples)
 """
     assert run(rig, tmp_path, script, PROFCTL, "run", "--") == [[steps(1, 2), 5, 4, 2]]
 
@@ -370,7 +378,8 @@ def test_a_daemon_that_dies_costs_the_job_only_its_traces(tmp_path):
 import warnings
 with warnings.catch_warnings(record=True) as caught:
     warnings.simplefilter("always")
-    with Profiler(schedule=profd.schedule(wait=1, active=1), on_trace_ready=profd.export_handler("out")) as prof:
+    handler = profd.export_handler("out")
+    with Profiler(schedule=profd.schedule(wait=1, active=1), on_trace_ready=handler) as prof:
         os.kill(int(os.environ["DAEMON"]), 9)
         work(prof, 6)
 say(prof.step_num, any("window 3 has no trace" in str(each.message) for each in caught), os.listdir("out"))

@@ -9,9 +9,11 @@ import pytest
 from harness import PATIENCE_S, PROFCTL, ROOT
 from summaries import real_trace, tables
 
-from python_rig import JOBS, PACKAGE, Trace, rig  # noqa: F401
+from python_rig import JOBS, PACKAGE, Trace
+from python_rig import rig as rig
 
-CASES = "schedules tables events accumulation toggling restart failure files metadata stacks observer refusals timeline"
+CASES = """schedules tables events accumulation toggling restart failure files metadata stacks observer
+refusals timeline"""
 
 
 def run(rig, folder, *command):
@@ -52,11 +54,11 @@ def test_what_cannot_be_honoured_raises_or_warns(outcomes):
         "XPU": "XPU activity is recorded only if a collector submits it through profd's C API",
         "use_cuda": "use_cuda is deprecated; pass activities",
         "experimental": "of experimental_config, profd honours only verbose",
-        "timeout": "post_processing_timeout_s has no effect: profd reads a trace only when asked, and then in full",
+        "timeout": "post_processing_timeout_s has no effect: profd reads a trace only when asked",
         "overloads": "profd does not record overload names, so all overloads of an operator share a row",
         "own key": "profd uses the metadata key 'rank' itself, so yours is stored as 'user.rank'",
         "late key": "the metadata 'late' is in no trace so far: add it before the window ends",
-        "categories": "profd does not tell parameters from activations, so all memory is in the category 'unknown'",
+        "categories": "profd does not know what tensors are for, so all memory is 'unknown'",
         "page": "profd draws no such page: use .json, or prof.result.run('report', ...)",
     }
 

@@ -63,7 +63,7 @@ def options(**values: object) -> list[str]:
 
 
 def run(*words: str) -> str:
-    """Returns what it printed. Its warnings become Python's, bad usage ValueError, and failure ProfilerError."""
+    """Returns its output. Warnings become Python's, bad usage ValueError, and failure ProfilerError."""
     done = subprocess.run([program(), *words], stdin=subprocess.DEVNULL, capture_output=True, check=False)
     problems = done.stderr.decode(errors="replace").strip()
     if done.returncode:

@@ -196,7 +196,7 @@ class Profiler:
             self._drive()
         if previous is RECORD and not records:
             warn(
-                f"the schedule went from RECORD to {state.name} without RECORD_AND_SAVE, so no handler is called"
+                f"the schedule went from RECORD to {state.name} without RECORD_AND_SAVE: no handler is called"
             )
         if finished:
             self._keep(finished)

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import torch
-from torch.autograd import DeviceType
 from torch.autograd.profiler_util import EventList, FunctionEvent, FunctionEventAvg
+from torch.profiler import DeviceType
 
 from .._result import Event, Result, Row
 
@@ -60,8 +60,8 @@ class Reading(NamedTuple):
     with_stack: bool
     with_flops: bool
 
-    def _list(self, items: Iterable[Any]) -> Any:
-        return EventList(
+    def _list(self, items: Iterable[Any]) -> EventList:
+        return EventList(  # type: ignore[no-untyped-call]
             items, use_device=self.use_device, profile_memory=self.profile_memory, with_flops=self.with_flops
         )
 
@@ -88,7 +88,7 @@ class Reading(NamedTuple):
         average.overload_name, average.cpu_children = "", []
         return average
 
-    def averages(self, by_shape: bool, stack_depth: int) -> Any:
+    def averages(self, by_shape: bool, stack_depth: int) -> EventList:
         options = {
             "group_by": "shape" if by_shape and self.has_shapes else None,
             "stack_depth": stack_depth if stack_depth > 0 and self.with_stack else None,
@@ -104,12 +104,12 @@ class Reading(NamedTuple):
             by_name.setdefault(row["name"], average)
         return self._list(merged.values())
 
-    def events(self) -> Any:
+    def events(self) -> EventList:
         converter = _Converter(self)
         for result in self.results:
             converter.add_window(result)
         events = self._list(sorted(converter.events, key=lambda each: each.time_range.start))
-        events._build_tree()
+        events._build_tree()  # type: ignore[no-untyped-call]
         return events
 
 
@@ -165,7 +165,7 @@ class _Converter:
         start_us, is_step = (event.begin_ns - self.origin_ns) / 1000, event.kind == "step"
         thread = self.threads.setdefault((event.pid, event.tid), len(self.threads) + 1)
         dims = event.args.get("Input Dims", [])
-        made: Any = FunctionEvent(
+        made: Any = FunctionEvent(  # type: ignore[no-untyped-call]
             len(self.events) + 1,
             _STEP_KEY if is_step else event.name,
             thread,

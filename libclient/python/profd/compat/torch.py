@@ -1,4 +1,4 @@
-"""torch.profiler on profd. Change `from torch.profiler import ...` to `from profd.compat.torch import ...`."""
+"""The API of torch.profiler, on profd. A script imports from here in its place."""
 
 from __future__ import annotations
 
@@ -70,7 +70,7 @@ def tensorboard_trace_handler(
 
 def _activities(given: Iterable[Any] | None, use_cuda: bool | None) -> set[ProfilerActivity]:
     chosen: set[ProfilerActivity] = set()
-    for item in supported_activities() if given is None else given:
+    for item in supported_activities() if given is None else given:  # type: ignore[no-untyped-call]
         if not isinstance(item, (ProfilerActivity, dict)):
             raise TypeError(f"activities must be of ProfilerActivity, not {type(item).__name__}")
         if isinstance(item, dict):
@@ -159,9 +159,7 @@ class profile:
         self.activities = _activities(activities, use_cuda)
         _check_experimental(experimental_config)
         if post_processing_timeout_s is not None:
-            warn(
-                "post_processing_timeout_s has no effect: profd reads a trace only when asked, and then in full"
-            )
+            warn("post_processing_timeout_s has no effect: profd reads a trace only when asked")
         self.record_shapes, self.profile_memory, self.with_stack = record_shapes, profile_memory, with_stack
         self.with_flops, self.with_modules, self.acc_events = with_flops, with_modules, acc_events
         self.experimental_config = experimental_config
@@ -230,7 +228,7 @@ class profile:
             return
         try:
             # Scripts count on it, and work that is queued for long would be missing.
-            if self.use_device and self._engine.state.value >= 2 and torch.cuda.is_initialized():
+            if self.use_device and self._engine._open and torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
                 torch.cuda.synchronize()
         finally:
             try:
@@ -311,7 +309,7 @@ class profile:
     function_events = property(events)
 
     def total_average(self) -> FunctionEventAvg:
-        return self.key_averages().total_average()
+        return self.key_averages().total_average()  # type: ignore[no-untyped-call, no-any-return]
 
     def export_chrome_trace(self, path: str | os.PathLike[str], use_python_export: bool = False) -> None:
         self._engine.export(path, "chrome")
@@ -328,6 +326,6 @@ class profile:
             raise NotImplementedError(
                 "profd draws no such page: use .json, or prof.result.run('report', ...)"
             )
-        warn("profd does not tell parameters from activations, so all memory is in the category 'unknown'")
+        warn("profd does not know what tensors are for, so all memory is 'unknown'")
         place = torch.device(device or ("cuda:0" if torch.cuda.is_available() else "cpu"))
         _torch_events.write_memory_timeline(self._engine._finished(), os.fspath(path), place)
