@@ -394,9 +394,9 @@ except profd.ProfilerError as error:
 
 def test_a_script_that_forgets_stop_still_gets_its_files(rig, tmp_path):
     script = """
-prof = Profiler(schedule=(0, 1), on_trace_ready=profd.export_handler("out"))
+prof = Profiler(schedule=profd.schedule(active=1), on_trace_ready=profd.export_handler("out"))
 prof.start()
-work(prof, 2)
+work(prof, 10)
 """
     run(rig, tmp_path, script)
-    assert Trace(tmp_path / "out").named("work 0")
+    assert len(list(tmp_path.glob("out/*.json.gz"))) == 10

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import errno
 import json
@@ -28,11 +29,20 @@ _LONGEST_POLL_S = 0.005
 
 _PROCESS_MARK = os.urandom(8).hex()
 _captures: weakref.WeakSet[Capture] = weakref.WeakSet()
+_folders: set[Path] = set()
 
 
-def _remove_folder(folder: Path, owner: int) -> None:
-    if os.getpid() == owner:
+def _remove_folder(folder: Path) -> None:
+    if folder in _folders:
+        _folders.discard(folder)
         shutil.rmtree(folder, ignore_errors=True)
+
+
+@atexit.register
+def _remove_folders() -> None:
+    """Not left to the finalizers, which would run before a profiler that is stopped at exit has exported."""
+    for folder in list(_folders):
+        _remove_folder(folder)
 
 
 class Capture:
@@ -43,7 +53,8 @@ class Capture:
         _native.set_metadata("driver", mark)
         program = _profctl.program()
         self.folder = Path(tempfile.mkdtemp(prefix="profd-")).absolute()
-        weakref.finalize(self, _remove_folder, self.folder, os.getpid())
+        _folders.add(self.folder)
+        weakref.finalize(self, _remove_folder, self.folder).atexit = False
         self.running = True
         self.unwanted: list[int] = []  # windows; finalizers add to it, so they need no lock
         self._lock = threading.RLock()
@@ -165,6 +176,7 @@ def _shortcomings(traces: list[dict[str, Any]]) -> list[str]:
 
 
 def _leave_to_parent() -> None:
+    _folders.clear()
     for capture in _captures:
         capture.leave_to_parent()
 
