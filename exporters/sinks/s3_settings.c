@@ -153,8 +153,9 @@ static int load_keys(struct s3_settings *settings, const struct profile *profile
 		return error_set(err, ENOKEY,
 		                 "there is an access key id, but no secret access key beside it");
 	if (!is_one_word(settings->key_id) || !is_one_word(settings->token))
-		return error_set(err, EINVAL,
-		                 "the access key id or the session token has a space, a line break or a non-ASCII character");
+		return error_set(
+			err, EINVAL,
+			"the access key id or the session token has a space, a line break or a non-ASCII character");
 	return 0;
 }
 
