@@ -8,7 +8,7 @@ from harness import BUILD, ROOT, read_traces, spans, wait_until
 from installs import add_python, check_main_job, python_paths, run
 from machine import Machine, needs_machine
 
-pytestmark = needs_machine
+pytestmark = [needs_machine, pytest.mark.timeout(900)]  # the adapter may have to be compiled
 
 
 @pytest.fixture(scope="module")

@@ -23,6 +23,8 @@ from installs import (
 )
 from machine import Machine, needs_machine
 
+pytestmark = pytest.mark.timeout(900)  # with cold caches, one test compiles all of profd
+
 PIP = [sys.executable, "-m", "pip", "--disable-pip-version-check"]
 PROGRAMS = sorted(path.name for path in BUILD.glob("bin/prof*"))
 

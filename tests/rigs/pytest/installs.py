@@ -8,7 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from harness import ROOT, Rig, read_traces, spans
+from harness import PATIENCE_S, ROOT, Rig, read_traces, spans, wait_until
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "profd"
 # An install finds the adapter there only if it has the very sources of the build.
@@ -59,10 +59,12 @@ def check_main_job(rig, python, **options):
     shutil.copy(ROOT / "examples/torch_ddp.py", rig.folder / "train.py")
     job = rig.spawn("profctl", "run", "--", python, "train.py", "--workers=1", env=JOB_ENV, **options)
 
-    def trains(process):
-        return process["role"] == "trainer" and process["steps"] > 2
+    def trains():
+        assert job.poll() is None
+        processes = rig.json("ps")["processes"]
+        return sum(each["role"] == "trainer" and each["steps"] > 2 for each in processes) == 2
 
-    rig.wait_for_processes(2, trains)
+    wait_until(trains, "both ranks", 3 * PATIENCE_S)  # PyTorch is imported twice in a row
     rig.ctl("start", "--steps", 3, "-o", "out", **options)
     assert job.poll() is None
     (trace,) = read_traces(rig.folder / "out")
