@@ -44,8 +44,7 @@ void client_reject(struct client *client, const char *reason)
 {
 	if (client->rejection)
 		return;
-	refusal_log(client->daemon, &client->peer, reason);
-	client->daemon->totals.rejected_clients++;
+	client->daemon->totals.rejected_clients += refusal_note(&client->peer, REFUSED_CLIENT, reason);
 	client->rejection = reason;
 	client->state = CLIENT_LEAVING;
 	daemon_wake_by(client->daemon, 0);
@@ -127,7 +126,7 @@ static void greet(struct client *client)
 		return;
 	const char *refusal = got == sizeof client->hello ? map_region(client, fd) : "it sent no greeting";
 	client->attached = client->daemon->now = timeline_now(&client->daemon->timeline);
-	if (refusal || (refusal = remove_earlier_self(client))) {
+	if (refusal || (refusal = remove_earlier_self(client)) || (refusal = user_check_memory(client))) {
 		if (got > 0)
 			client_reject(client, refusal);
 		client_remove(client);
@@ -162,7 +161,7 @@ void client_accept(struct daemon *daemon, int socket, struct peer peer)
 {
 	const char *refusal = user_check_processes(daemon, peer.uid);
 	if (refusal) {
-		refusal_log(daemon, &peer, refusal);
+		daemon->totals.rejected_clients += refusal_note(&peer, REFUSED_CLIENT, refusal);
 		fd_close(&socket);
 		return;
 	}

@@ -27,7 +27,7 @@ static void hang_up(struct connection *connection)
 
 static void cut_off(struct connection *connection, const char *reason)
 {
-	refusal_send(connection->daemon, &connection->peer, connection->socket, reason);
+	refusal_send(&connection->peer, connection->socket, reason);
 	hang_up(connection);
 }
 
@@ -106,7 +106,7 @@ void connection_accept(struct daemon *daemon, int socket, struct peer peer)
 	ARRAY_EACH (other, &daemon->connections)
 		siblings += (*other)->peer.uid == peer.uid;
 	if (siblings >= MAX_CONNECTIONS_PER_USER) {
-		refusal_send(daemon, &peer, socket, "its user has 256 control connections already");
+		refusal_send(&peer, socket, "its user has 256 control connections already");
 		fd_close(&socket);
 		return;
 	}
@@ -126,7 +126,7 @@ int connection_defer(struct connection *connection, request_handler *handler)
 static void run_errand(void *context)
 {
 	struct connection *connection = context;
-	connection->errand_result = connection->resume(connection, &connection->errand_error);
+	connection->errand_result = connection->errand(connection, &connection->errand_error);
 }
 
 static void end_errand(void *context)
@@ -136,12 +136,22 @@ static void end_errand(void *context)
 	conclude(connection, connection->errand_result, &connection->errand_error);
 }
 
-int connection_send_on_errand(struct connection *connection, request_handler *handler)
+/* One at a time for each user, or a long queue of them would hold up everyone's traces. */
+static int start_errand(struct connection *connection, __attribute__((unused)) struct error *err)
 {
-	connection->resume = handler;
+	ARRAY_EACH (other, &connection->daemon->connections)
+		if ((*other)->on_errand && (*other)->peer.uid == connection->peer.uid)
+			return REPLY_LATER;
 	connection->on_errand = true;
 	store_errand(connection->daemon->store, run_errand, end_errand, connection);
 	return REPLY_LATER;
+}
+
+int connection_send_on_errand(struct connection *connection, request_handler *handler)
+{
+	connection->errand = handler;
+	connection->resume = start_errand;
+	return start_errand(connection, NULL);
 }
 
 static void connection_free(struct connection *connection)

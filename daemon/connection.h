@@ -28,7 +28,8 @@ struct connection {
 	size_t request_bytes;
 	int64_t asked_ns;
 	request_handler *resume; /* tried after each round of work, until it has a reply */
-	bool on_errand;          /* the store's thread has the connection */
+	request_handler *errand;
+	bool on_errand; /* the store's thread has the connection */
 	int errand_result;
 	struct error errand_error;
 	int64_t capture_id, snapshot, reload, deadline_ns;

@@ -57,6 +57,7 @@ struct daemon {
 		int64_t ns;
 		uint64_t drained_bytes;
 	} memory_checked;
+	bool renewing_reserves;
 	ARRAY(struct connection *) connections;
 	struct storage *storage;
 	struct quota *quota;

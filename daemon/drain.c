@@ -3,6 +3,7 @@
 #include "capture.h"
 #include "store.h"
 #include "tap.h"
+#include "users.h"
 
 /* A batch stays in the cache while it is checked and then packed for each tap. */
 enum {
@@ -14,8 +15,7 @@ enum {
 #define MAX_BACKLOG_BYTES (32u << 20)
 /* And beyond this even a window that is closing, or a client that has left, has to wait. */
 #define MAX_CLOSING_BACKLOG_BYTES (128u << 20)
-/* After this the other clients have their turn, however much one has written and whatever it costs to check.
- */
+/* A user's clients share this. Then others have their turn, however much is left and whatever it costs. */
 #define TURN_NS (2 * NS_PER_MS)
 #define STORE_POLL_NS (5 * NS_PER_MS)
 /* More than a thread could drop in a month. Sums of such counts cannot overflow. */
@@ -284,19 +284,20 @@ static bool must_drain(const struct client *client, size_t backlog)
 	ARRAY_EACH (tap, &client->taps)
 		if (tap_is_closed(*tap))
 			return true;
-	return client->state == CLIENT_LEAVING || backlog < MAX_BACKLOG_BYTES;
+	return client->state == CLIENT_LEAVING || backlog < MAX_BACKLOG_BYTES || user_has_reserve(client);
 }
 
 /* Returns false if the pass has to go on in a later turn. */
 static bool drain_rings(struct client *client)
 {
-	int64_t until_ns = clock_ns(CLOCK_MONOTONIC) + TURN_NS;
+	int64_t until_ns = clock_ns(CLOCK_MONOTONIC) + TURN_NS / (int64_t)MAX(client->user->busy_clients, 1);
 	for (bool progress = true; progress;) {
 		progress = false;
 		for (uint32_t i = 0; i < client->rings.count; i++) {
 			const struct ring_cursor *cursor = &client->rings.items[i].cursor;
 			while (cursor->position != cursor->limit && !client->rejection) {
-				if (client->taps.count && drain_awaits_store(client->daemon))
+				if (client->taps.count && !user_has_reserve(client) &&
+				    drain_awaits_store(client->daemon))
 					return false;
 				if (!drain_batch(client, i))
 					break;
@@ -314,7 +315,11 @@ static bool drain_rings(struct client *client)
 static void drain(struct client *client)
 {
 	client_read_names(client);
-	if ((client->pass.interrupted = !drain_rings(client)))
+	size_t backlog = store_backlog(client->daemon->store);
+	client->pass.interrupted = !drain_rings(client);
+	size_t grown = store_backlog(client->daemon->store);
+	user_charge(client, grown - MIN(backlog, grown));
+	if (client->pass.interrupted)
 		return;
 	ARRAY_EACH (ring, &client->rings) {
 		count_losses(client, &ring->lane, ring->from_device, ring->cursor.shared->lost,
@@ -354,9 +359,13 @@ double drain_clients(struct daemon *daemon)
 {
 	double fullest = 0;
 	size_t backlog = store_backlog(daemon->store);
+	ARRAY_EACH (user, &daemon->users)
+		(*user)->busy_clients = 0;
 	ARRAY_EACH (client, &daemon->clients)
-		if (client_is_live(*client))
+		if (client_is_live(*client)) {
 			look(*client);
+			(*client)->user->busy_clients += fullest_ring(*client) > 0;
+		}
 	ARRAY_EACH (client, &daemon->clients)
 		if (client_is_live(*client) && client_read_metadata(*client))
 			captures_offer(*client, false);

@@ -57,9 +57,9 @@ static bool turn_away(const struct listener *listener, int socket, const struct 
 	    (rlim_t)socket < limit.rlim_cur - limit.rlim_cur / (is_control ? 16 : 8))
 		return false;
 	if (is_control)
-		refusal_send(listener->daemon, peer, socket, reason);
+		refusal_send(peer, socket, reason);
 	else
-		refusal_log(listener->daemon, peer, reason);
+		refusal_note(peer, REFUSED_CLIENT, reason);
 	return true;
 }
 

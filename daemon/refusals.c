@@ -1,37 +1,106 @@
 #include "refusals.h"
 
+#include <stdio.h>
+
+#include "client.h"
 #include "log.h"
 #include "protocol.h"
 #include "shm_socket.h"
 
 enum {
-	LINES_A_MINUTE = 100
+	LINES_A_MINUTE = 100,
+	REMEMBERED = 256,
+	REMEMBERED_PER_USER = 32,
 };
 
-void refusal_log(struct daemon *daemon, const struct peer *peer, const char *reason)
+#define MINUTE_NS (60 * NS_PER_S)
+
+/* A process's latest, for a minute after it last happened. */
+static struct refusal {
+	struct peer peer;
+	enum refusal_kind kind;
+	char reason[256];
+	int64_t times, until_ns;
+} recent[REMEMBERED];
+
+/* The process's entry, else a free one; NULL if its user has had their share. */
+static struct refusal *entry_for(const struct peer *peer, enum refusal_kind kind, int64_t now_ns)
 {
-	static struct {
-		int64_t end_ns;
-		int lines;
-		pid_t last_pid;
-		const char *last_reason;
-	} minute;
-	if (daemon->now.ns >= minute.end_ns)
-		minute = (__typeof__(minute)){.end_ns = daemon->now.ns + 60 * NS_PER_S};
-	if (minute.lines == LINES_A_MINUTE || (peer->pid == minute.last_pid && reason == minute.last_reason))
-		return;
-	minute.last_pid = peer->pid;
-	minute.last_reason = reason;
-	log_warning("cut off pid %d of uid %u: %s%s", peer->pid, peer->uid, reason,
-	            ++minute.lines == LINES_A_MINUTE ? "; no more of these are logged for up to a minute"
-	                                             : "");
+	struct refusal *unused = NULL;
+	size_t own = 0;
+	for (struct refusal *each = recent; each < recent + REMEMBERED; each++) {
+		if (each->until_ns <= now_ns)
+			unused = unused ? unused : each;
+		else if (each->peer.uid == peer->uid && each->peer.pid == peer->pid && each->kind == kind)
+			return each;
+		else
+			own += each->peer.uid == peer->uid;
+	}
+	return own < REMEMBERED_PER_USER ? unused : NULL;
 }
 
-void refusal_send(struct daemon *daemon, const struct peer *peer, int socket, const char *reason)
+static void log_unless_flooded(const struct peer *peer, const char *what, const char *reason, int64_t now_ns)
+{
+	static int64_t minute_end_ns;
+	static int lines;
+	if (now_ns >= minute_end_ns) {
+		minute_end_ns = now_ns + MINUTE_NS;
+		lines = 0;
+	}
+	if (lines < LINES_A_MINUTE)
+		log_about(LEVEL_WARNING, &(struct log_subject){peer->uid, peer->pid, 0},
+		          "%s pid %d of uid %u: %s%s", what, peer->pid, peer->uid, reason,
+		          ++lines == LINES_A_MINUTE ? "; no more of these are logged for up to a minute"
+		                                    : "");
+}
+
+bool refusal_note(const struct peer *peer, enum refusal_kind kind, const char *reason)
+{
+	int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+	struct refusal fresh = {*peer, kind, .times = 1, .until_ns = now_ns + MINUTE_NS};
+	snprintf(fresh.reason, sizeof fresh.reason, "%s", reason);
+	struct refusal *entry = entry_for(peer, kind, now_ns);
+	if (entry && entry->until_ns > now_ns && strcmp(entry->reason, fresh.reason) == 0)
+		fresh.times += entry->times;
+	if (entry)
+		*entry = fresh;
+	if (fresh.times == 1)
+		log_unless_flooded(peer, kind == REFUSED_BY_RULE ? "did not capture" : "cut off", reason,
+		                   now_ns);
+	return fresh.times == 1;
+}
+
+static bool is_attached(const struct daemon *daemon, const struct peer *peer)
+{
+	ARRAY_EACH (client, &daemon->clients)
+		if ((*client)->state == CLIENT_ATTACHED && (*client)->peer.pid == peer->pid)
+			return true;
+	return false;
+}
+
+void refusals_pack(const struct daemon *daemon, const struct peer *reader, struct buffer *out)
+{
+	size_t list = pack_array(out, "refused");
+	for (const struct refusal *each = recent; each < recent + REMEMBERED; each++) {
+		if (each->until_ns <= daemon->now.ns || !peer_may_see(reader, each->peer.uid) ||
+		    each->kind == REFUSED_CONTROL ||
+		    (each->kind == REFUSED_CLIENT && is_attached(daemon, &each->peer)))
+			continue;
+		size_t map = pack_map(out, NULL);
+		pack_int(out, "pid", each->peer.pid);
+		pack_int(out, "uid", each->peer.uid);
+		pack_text(out, "reason", each->reason);
+		pack_int(out, "times", each->times);
+		pack_close(out, map);
+	}
+	pack_close(out, list);
+}
+
+void refusal_send(const struct peer *peer, int socket, const char *reason)
 {
 	AUTO_BUFFER struct buffer reply = {0};
 	AUTO_FREE char *text = xasprintf("the daemon cut this connection off: %s", reason);
-	refusal_log(daemon, peer, reason);
+	refusal_note(peer, REFUSED_CONTROL, reason);
 	message_begin(&reply);
 	pack_text(&reply, "error", text);
 	message_end(&reply);

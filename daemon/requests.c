@@ -9,6 +9,7 @@
 #include "drain.h"
 #include "files.h"
 #include "history.h"
+#include "refusals.h"
 #include "reload.h"
 #include "statistics.h"
 #include "storage.h"
@@ -69,6 +70,7 @@ static int list_processes(struct connection *connection, __attribute__((unused))
 		pack_close(out, map);
 	}
 	pack_close(out, list);
+	refusals_pack(daemon, &connection->peer, out);
 	return REPLY_NOW;
 }
 

@@ -2,7 +2,7 @@
 #include <stdio.h>
 
 #include "capture.h"
-#include "log.h"
+#include "refusals.h"
 
 static bool is_for_job_of(const struct capture *capture, const struct client *client)
 {
@@ -27,8 +27,10 @@ void rules_apply(struct client *client)
 		struct capture *capture;
 		struct error err;
 		if (capture_start(client->daemon, &(struct peer){.uid = client->peer.uid}, &spec, rule,
-		                  &capture, &err) < 0)
-			log_warning("rule '%s' leaves out job %s: %s", spec.name, client->job, err.text);
+		                  &capture, &err) < 0) {
+			error_wrap(&err, -1, "rule '%s' leaves out job %s", spec.name, client->job);
+			refusal_note(&client->peer, REFUSED_BY_RULE, err.text);
+		}
 	}
 }
 

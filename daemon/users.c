@@ -1,9 +1,15 @@
 #include "users.h"
 
 #include "capture.h"
+#include "store.h"
 #include "tap.h"
 
 #define MEMORY_CHECK_NS (100 * NS_PER_MS)
+#define RESERVE_BYTES (8u << 20)
+/* Users come and go, so on a disk that has stalled their reserves would add up without end. */
+#define LAST_BACKLOG_BYTES (2u << 30)
+
+static const char too_much_memory[] = "its user's names and open spans exceed MemoryPerUser";
 
 static struct user *user_find(const struct daemon *daemon, uid_t uid)
 {
@@ -96,18 +102,32 @@ static struct client *first_to_go(const struct user *user)
 	return largest;
 }
 
-static void check_memory(const struct user *user, size_t quota)
+static size_t user_bytes(const struct user *user)
 {
 	size_t bytes = 0;
 	ARRAY_EACH (client, &user->clients)
 		bytes += client_bytes(*client);
+	return bytes;
+}
+
+/* Only for one that comes back: a new one has few names, and makes room like any other. */
+const char *user_check_memory(const struct client *client)
+{
+	uint64_t names_bytes = client->region->status.names_bytes;
+	bool fits = client->hello.connection == 1 ||
+	            user_bytes(client->user) + MIN(names_bytes, SHM_NAMES_BYTES) <=
+	                    (uint64_t)client->daemon->config.quotas.memory_bytes;
+	return fits ? NULL : too_much_memory;
+}
+
+static void check_memory(const struct user *user, size_t quota)
+{
+	size_t bytes = user_bytes(user);
 	for (struct client *client; bytes > quota && (client = first_to_go(user));) {
 		bytes -= client_bytes(client);
 		client->is_surplus = true;
 		if (client_is_live(client))
-			client_reject(
-				client,
-				"its user's names and open spans exceed MemoryPerUser, and it has the most");
+			client_reject(client, too_much_memory);
 	}
 }
 
@@ -123,6 +143,35 @@ void users_check_memory(struct daemon *daemon)
 	daemon->memory_checked.drained_bytes = daemon->totals.drained_bytes;
 	ARRAY_EACH (user, &daemon->users)
 		check_memory(*user, daemon->config.quotas.memory_bytes);
+}
+
+bool user_has_reserve(const struct client *client)
+{
+	return client->user->unwritten_bytes < RESERVE_BYTES &&
+	       store_backlog(client->daemon->store) < LAST_BACKLOG_BYTES;
+}
+
+static void pass_through(__attribute__((unused)) void *context)
+{
+}
+
+static void renew_reserves(void *context)
+{
+	struct daemon *daemon = context;
+	daemon->renewing_reserves = false;
+	ARRAY_EACH (user, &daemon->users)
+		(*user)->unwritten_bytes = 0;
+}
+
+/* The store works in order, so when an empty errand comes back, what was charged before it is written. */
+void user_charge(struct client *client, size_t bytes)
+{
+	struct daemon *daemon = client->daemon;
+	client->user->unwritten_bytes += bytes;
+	if (client->user->unwritten_bytes >= RESERVE_BYTES && !daemon->renewing_reserves) {
+		daemon->renewing_reserves = true;
+		store_errand(daemon->store, pass_through, renew_reserves, daemon);
+	}
 }
 
 size_t user_history_budget(const struct capture *capture)

@@ -1,5 +1,6 @@
 """One daemon for several users and containers: the quotas, and what it forgets."""
 
+import os
 import socket
 import time
 
@@ -100,3 +101,73 @@ def test_a_refused_client_knocks_ever_more_rarely(host):
             with refuser.accept()[0] as connection:
                 connection.recv(4096)
     assert time.monotonic() - began >= 0.25 + 0.5 + 1
+
+
+def refusal(host, **options):
+    (refused,) = wait_until(lambda: host.json("ps", **options)["refused"], "a refusal")
+    return refused
+
+
+@needs_root
+@pytest.mark.parametrize("quota", ["ProcessesPerUser=1", "AddressSpacePerUser=3G"])
+def test_a_process_beyond_the_quota_is_told_of_once_and_gets_in_when_there_is_room(host, quota):
+    serve(host, quota)
+    first = host.puppet(user=ALICE)
+    second = host.puppet(user=ALICE, attach=False)
+    refused = refusal(host, user=ALICE)
+    assert refused["pid"] == second.pid
+    assert quota.split("=")[0] in refused["reason"]
+    assert f"Refused pid {second.pid}: " in host.ctl("ps", user=ALICE).stdout
+    host.puppet(user=BOB)
+    assert not host.json("ps", user=BOB)["refused"]
+    wait_until(lambda: refusal(host)["times"] > 1, "another try")
+    first.exit()
+    wait_until(lambda: host.attached(user=ALICE) == [second.pid], "the second process")
+    assert not host.json("ps")["refused"]
+    assert host.log.read_text().count(f"pid {second.pid} ") == 1
+
+
+def test_the_process_that_holds_the_most_memory_is_cut_off_and_stays_out(host):
+    serve(host, "MemoryPerUser=2M")
+    modest, greedy = host.puppet(), host.puppet()
+    host.start("--pid", modest.pid)
+    for number in range(2500):
+        greedy.do(f"begin {number:01000}", "end")
+    assert refusal(host)["pid"] == greedy.pid
+    wait_until(lambda: refusal(host)["times"] > 1, "another try")
+    assert "MemoryPerUser" in refusal(host)["reason"]
+    assert host.attached() == [modest.pid]
+
+
+def test_a_rule_leaves_out_the_jobs_beyond_its_quota(host):
+    serve(host, "RuleCapturesPerUser=1\n[Rule all]\nHistory=5s")
+    _, second = host.puppet(), host.puppet()
+    assert len(host.json("status")["captures"]) == 1
+    assert refusal(host)["pid"] == second.pid
+    assert "RuleCapturesPerUser" in refusal(host)["reason"]
+
+
+@needs_root
+def test_a_user_who_floods_the_writer_loses_only_their_own_events(host):
+    stall = host.state_dir / "metrics/profd.prom.partial"  # the writer waits for this pipe's reader
+    stall.parent.mkdir(parents=True)
+    os.mkfifo(stall)
+    serve(host, "")
+    flood, modest = host.puppet(user=ALICE), host.puppet(user=BOB, PROFD_RING_BYTES="64K")
+    for user in (ALICE, ALICE, ALICE, ALICE, BOB):
+        host.start(user=user)
+
+    def saturated():
+        flood.do("spans 500000")
+        return host.json("status")["backlog_bytes"] >= 32 << 20
+
+    wait_until(saturated, "a backlog")
+    for _ in range(10):
+        flood.do("spans 100000")
+        modest.do("spans 1000")
+        host.ctl("status")
+    assert host.json("status")["backlog_bytes"] < 40 << 20
+    dropped = {process["uid"]: process["dropped"] for process in host.json("ps")["processes"]}
+    stall.read_bytes()
+    assert dropped[BOB] == 0
+    assert host.stop(user=BOB).outline() == ["span"] * 10000
