@@ -1,14 +1,16 @@
 """The units, under a real systemd, with real users."""
 
 import json
+import shutil
 
 import pytest
 from capture_rig import Puppet, Timeline
 from harness import ROOT, wait_until
-from machine import Machine, needs_machine
+from machine import IMAGE, Machine, needs_machine
 
 pytestmark = needs_machine
 
+MINIO = IMAGE.parent / "minio/bin/minio"
 CONFIG = "/etc/profd/profd.conf"
 DROP_IN = "/etc/systemd/system/profd.service.d/test.conf"
 
@@ -183,7 +185,11 @@ def test_jobs_reattach_and_rules_resume(node, event):
     job.exit()
     wait_until(lambda: not node.json("status")["captures"], "the job's trace")
     traces = node.json("ls", user="alice")["traces"]
-    assert sorted(stored(node, "alice", trace).outline() for trace in traces) == [["after"], ["before"]]
+    interrupted = {
+        tuple(stored(node, "alice", trace).outline()): trace.get("reason") == "interrupted"
+        for trace in traces
+    }
+    assert interrupted == {("before",): event != UPGRADE, ("after",): False}
 
 
 def test_the_watchdog_is_fed_while_idle_and_replaces_a_daemon_that_hangs(node):
@@ -241,7 +247,7 @@ def test_a_drop_in_opens_the_metrics_and_nothing_else(node):
     assert "Permission denied" in node.sh("ls /var/lib/profd/traces", user="bob", status=2).stderr
 
 
-# Its own user, pid, mount and network namespaces, and of the node's files only /usr and the runtime directory.
+# Its own user, pid, mount and network namespaces, and of the node's files only /usr and /run/profd.
 CONTAINER = """mount -t tmpfs tmpfs /mnt; cd /mnt; mkdir -p usr proc run/profd tmp; cp -P /bin /lib* .
 mount --rbind /usr usr; mount --bind /run/profd run/profd; mount -t proc proc proc
 exec chroot . "$@"
@@ -292,3 +298,44 @@ def test_profctl_records_inside_a_container(node):
     done = node.execute(*IN_CONTAINER, "sh", "-ec", script, user="alice")
     assert Timeline(done.stdout.encode()).outline() == ["span"] * 3
     assert "--pid takes the column PID" in done.stderr
+
+
+@pytest.mark.skipif(not MINIO.exists() or not shutil.which("rclone"), reason="needs MinIO and rclone")
+def test_exports_and_uploads_work_inside_the_sandbox(node):
+    endpoint, key, secret = "http://127.0.0.1:9000", "profd-test", "profd-test-secret"
+    settings = {"MINIO_ROOT_USER": key, "MINIO_ROOT_PASSWORD": secret, "HOME": str(node.folder)}
+    settings |= {"MINIO_UPDATE": "off", "MINIO_BROWSER": "off"}
+    node.spawn_on_its_network(
+        MINIO, "server", "--quiet", "--address", "127.0.0.1:9000", "minio", env=settings
+    )
+    node.put(shutil.which("rclone"), "/usr/bin/rclone")
+    node.path("/etc/profd/s3-credentials").write_text(
+        f"[default]\naws_access_key_id = {key}\naws_secret_access_key = {secret}\n"
+    )
+    node.path("/etc/profd/rclone.conf").write_text(
+        f"[store]\ntype = s3\nprovider = Minio\nendpoint = {endpoint}\n"
+        f"access_key_id = {key}\nsecret_access_key = {secret}\n"
+    )
+    node.sh("chmod 600 /etc/profd/s3-credentials /etc/profd/rclone.conf; install -d -o profd /srv/traces")
+    override(node, "ReadWritePaths=/srv/traces")
+    node.path(CONFIG).write_text(
+        f"[Rule direct]\nFormats=chrome\nDestination=s3://traces/direct\nEndpoint={endpoint}\n"
+        "[Rule rclone]\nFormats=chrome\nDestination=rclone:store:traces/rclone\n"
+        "[Rule folder]\nFormats=chrome\nDestination=/srv/traces\n"
+    )
+    rclone = "rclone --config /etc/profd/rclone.conf"
+    wait_until(lambda: node.sh(f"{rclone} mkdir store:traces", status=None).returncode == 0, "MinIO")
+    job = job_of(node, "alice")
+    job.do("await-on", "begin work", "end")
+    job.exit()
+
+    def uploaded():
+        uploads = [trace.get("upload", {}) for trace in node.json("ls")["traces"]]
+        assert not [upload for upload in uploads if upload.get("error")]
+        return [upload.get("state") for upload in uploads] == ["uploaded"] * 3
+
+    wait_until(uploaded, "the uploads")
+    node.sh(f"{rclone} copy store:traces fetched; cp -r /srv/traces fetched/folder")
+    for place in ("direct", "rclone", "folder"):
+        (export,) = (node.folder / "fetched" / place).rglob("*.json.gz")
+        assert Timeline.in_folder(export.parent).outline() == ["work"]
