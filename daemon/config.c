@@ -5,6 +5,7 @@
 
 #include "config_file.h"
 #include "export.h"
+#include "keys.h"
 #include "units.h"
 
 struct parser {
@@ -14,23 +15,19 @@ struct parser {
 	struct error *err;
 };
 
-/* HistorySize, history_size and history-size are one key. */
-static char *canonical_key(const char *key)
+static char *lower_case(const char *text)
 {
-	struct buffer out = {0};
-	for (const unsigned char *at = (const unsigned char *)key; *at; at++) {
-		if (out.size && isupper(*at) && islower(at[-1]))
-			buffer_add_byte(&out, '-');
-		buffer_add_byte(&out, *at == '_' ? '-' : tolower(*at));
-	}
-	buffer_text(&out);
-	return out.data;
+	char *copy = xstrdup(text);
+	for (char *at = copy; *at; at++)
+		*at = (char)tolower((unsigned char)*at);
+	return copy;
 }
 
 static int take_format(void *context, char *name, struct error *err)
 {
 	struct rule *rule = context;
-	const struct export_format *format = export_find_format(name, err);
+	AUTO_FREE char *lower = lower_case(name);
+	const struct export_format *format = export_find_format(lower, err);
 	if (format && strcmp(format->name, "profd") != 0) /* that one is always written */
 		*ARRAY_PUSH(&rule->formats) = format;
 	return format ? 0 : -EINVAL;
@@ -57,7 +54,7 @@ static int set_rule(struct parser *parser, const char *name, const char *key, co
 	}
 	struct rule *rule = &config->rules.items[config->rules.count - 1];
 	buffer_printf(&rule->text, "%s\n%s=%s\n", rule->spec.name, key, value);
-	if (strcmp(key, "format") == 0 || strcmp(key, "formats") == 0)
+	if (key_is(key, "format") || key_is(key, "formats"))
 		return parse_list(value, take_format, rule, parser->err);
 	int result = destination_set(&rule->destination, key, value, parser->err);
 	return result <= 0 ? result : capture_spec_set(&rule->spec, key, value, parser->err);
@@ -94,7 +91,7 @@ static int set_quota(struct quotas *quotas, const char *key, const char *value, 
 		{"address-space-per-user", .bytes = &quotas->address_space_bytes},
 	};
 	for (size_t i = 0; i < COUNT_OF(known); i++)
-		if (strcmp(key, known[i].key) == 0)
+		if (key_is(key, known[i].key))
 			return known[i].count ? parse_int(value, 1, UINT16_MAX, known[i].count, err)
 			                      : parse_quota_size(value, known[i].bytes, err);
 	return error_set(err, EINVAL, "there is no such setting");
@@ -109,14 +106,14 @@ static int set(struct parser *parser, const char *section, const char *key, cons
 	if (strcasecmp(section, "daemon") != 0)
 		return error_set(parser->err, EINVAL, "it is in [%s]: use [Daemon], [Storage] or [Rule NAME]",
 		                 section);
-	if (strcmp(key, "metrics-interval") == 0)
+	if (key_is(key, "metrics-interval"))
 		return parse_metrics_interval(value, &parser->config->metrics_interval_ns, parser->err);
 	return set_quota(&parser->config->quotas, key, value, parser->err);
 }
 
 static int take_entry(void *config, const struct config_entry *entry, struct error *err)
 {
-	AUTO_FREE char *key = canonical_key(entry->key);
+	AUTO_FREE char *key = lower_case(entry->key);
 	return set(&(struct parser){config, entry->line, entry->new_section, err}, entry->section, key,
 	           entry->value);
 }

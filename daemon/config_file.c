@@ -7,6 +7,7 @@
 #include "text.h"
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define OPENING_QUOTE "\xe2\x80\x9c" /* as word processors make it */
 
 enum {
 	MAX_FILE_BYTES = 1 << 20
@@ -46,7 +47,10 @@ static int read_line(char *line, struct config_entry *entry, config_entry_taker 
 		*divider = '\0';
 		entry->key = text_trim(line);
 		entry->value = bare_value(divider + 1);
-		int result = take(context, entry, err);
+		bool curly = strncmp(entry->value, OPENING_QUOTE, strlen(OPENING_QUOTE)) == 0;
+		int result =
+			curly ? error_set(err, EINVAL, "the value starts with a curly quote; use \" instead")
+			      : take(context, entry, err);
 		entry->new_section = false;
 		return result < 0 ? error_wrap(err, result, "%s", entry->key) : 0;
 	}

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <inttypes.h>
 
+#include "keys.h"
 #include "storage_ticket.h"
 #include "text.h"
 #include "units.h"
@@ -110,19 +111,19 @@ static int check_value(const char *key, const char *value, struct error *err)
 {
 	if (!*value)
 		return error_set(err, EINVAL, "it needs a value");
-	if (strcmp(key, "destination") == 0 && strchr(value, '{'))
+	if (key_is(key, "destination") && strchr(value, '{'))
 		return error_set(err, EINVAL, "fields such as {job} go in Key");
-	if (strcmp(key, "destination") == 0)
+	if (key_is(key, "destination"))
 		return *value == '/' ? 0
 		       : is_url(value)
 		               ? url_check(value, err)
 		               : error_set(err, EINVAL,
 		                           "give a URL such as s3://BUCKET/PREFIX, or an absolute path");
-	if (strcmp(key, "key") == 0)
+	if (key_is(key, "key"))
 		return check_key(value, err);
-	if (strcmp(key, "endpoint") == 0)
+	if (key_is(key, "endpoint"))
 		return url_check_endpoint(value, err);
-	return strcmp(key, "addressing") == 0 ? url_check_addressing(value, err) : 0;
+	return key_is(key, "addressing") ? url_check_addressing(value, err) : 0;
 }
 
 int destination_set(struct destination *destination, const char *key, const char *value, struct error *err)
@@ -137,7 +138,7 @@ int destination_set(struct destination *destination, const char *key, const char
 		{"cabundle", &destination->ca_bundle},    {"ca-bundle", &destination->ca_bundle},
 	};
 	for (size_t i = 0; i < COUNT_OF(keys); i++) {
-		if (strcmp(key, keys[i].key) != 0)
+		if (!key_is(key, keys[i].key))
 			continue;
 		if (*keys[i].value)
 			return error_set(err, EINVAL, "a rule takes it only once");
@@ -173,13 +174,13 @@ void destination_done(struct destination *destination)
 
 int storage_limits_set(struct storage_limits *limits, const char *key, const char *value, struct error *err)
 {
-	if (strcmp(key, "max-size") == 0)
+	if (key_is(key, "max-size"))
 		return parse_size(value, &limits->max_bytes, err);
-	if (strcmp(key, "max-size-per-user") == 0)
+	if (key_is(key, "max-size-per-user"))
 		return parse_size(value, &limits->max_user_bytes, err);
-	if (strcmp(key, "min-free") == 0)
+	if (key_is(key, "min-free"))
 		return parse_size(value, &limits->min_free_bytes, err);
-	if (strcmp(key, "max-age") == 0)
+	if (key_is(key, "max-age"))
 		return parse_duration(value, &limits->max_age_ns, err);
 	return error_set(err, EINVAL,
 	                 "there is no such setting; use MaxSize, MaxSizePerUser, MaxAge or MinFree");

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <pwd.h>
 
+#include "keys.h"
 #include "text.h"
 #include "units.h"
 
@@ -179,14 +180,14 @@ static int set_steps(struct capture_spec *spec, const char *key, const char *val
 	if (schedule->active)
 		return error_set(err, EINVAL,
 		                 "the steps are already set: use one of schedule, steps and step-range");
-	if (strcmp(key, "schedule") == 0) {
+	if (key_is(key, "schedule")) {
 		int result = parse_list(value, take_schedule_part, schedule, err);
 		return result < 0 || schedule->active ? result
 		                                      : error_set(err, EINVAL, "active must be 1 or more");
 	}
 	schedule->repeat = 1;
-	return strcmp(key, "steps") == 0 ? parse_int(value, 1, MAX_SCHEDULE_COUNT, &schedule->active, err)
-	                                 : set_step_range(spec, value, err);
+	return key_is(key, "steps") ? parse_int(value, 1, MAX_SCHEDULE_COUNT, &schedule->active, err)
+	                            : set_step_range(spec, value, err);
 }
 
 /* "@SECONDS", "HH:MM[:SS]" for the next such local time, or "YYYY-MM-DD HH:MM[:SS][Z]". */
@@ -257,36 +258,36 @@ int capture_spec_set(struct capture_spec *spec, const char *key, const char *val
 		{"history", .ns = &spec->history_ns},   {"driver", .text = selector->driver},
 	};
 	for (size_t i = 0; i < COUNT_OF(plain); i++) {
-		if (plain[i].text && strcmp(key, plain[i].key) == 0)
+		if (plain[i].text && key_is(key, plain[i].key))
 			return set_text(plain[i].text, value, err);
-		if (plain[i].ns && strcmp(key, plain[i].key) == 0)
+		if (plain[i].ns && key_is(key, plain[i].key))
 			return parse_positive_duration(value, plain[i].ns, err);
 	}
-	if (strcmp(key, "pid") == 0)
+	if (key_is(key, "pid"))
 		return parse_list(value, take_range, &selector->pids, err);
-	if (strcmp(key, "rank") == 0)
+	if (key_is(key, "rank"))
 		return parse_list(value, take_range, &selector->ranks, err);
-	if (strcmp(key, "rotate-size") == 0)
+	if (key_is(key, "rotate-size"))
 		return set_size(value, &spec->rotate_bytes, err);
-	if (strcmp(key, "history-size") == 0)
+	if (key_is(key, "history-size"))
 		return set_size(value, &spec->history_bytes, err);
-	if (strcmp(key, "user") == 0)
+	if (key_is(key, "user"))
 		return set_user(selector, value, err);
-	if (strcmp(key, "sources") == 0)
+	if (key_is(key, "sources"))
 		return parse_list(value, take_source, spec, err);
 	if (is_one_of(key, "operators shapes memory stacks modules flops links"))
 		return set_source_flag(spec, key, value, err);
-	if (is_one_of(key, "schedule steps step-range"))
+	if (key_is(key, "schedule") || key_is(key, "steps") || key_is(key, "step-range"))
 		return set_steps(spec, key, value, err);
-	if (strcmp(key, "align-step") == 0)
+	if (key_is(key, "align-step"))
 		return set_base(spec, value, err);
-	if (strcmp(key, "at") == 0)
+	if (key_is(key, "at"))
 		return parse_time(value, &spec->at_unix_ns, err);
-	if (strcmp(key, "trigger") == 0)
+	if (key_is(key, "trigger"))
 		return parse_list(value, take_trigger, spec, err);
-	if (strcmp(key, "daily-cap") == 0)
+	if (key_is(key, "daily-cap"))
 		return parse_int(value, 1, 100000, &spec->daily_cap, err);
-	if (strcmp(key, "cool-down") != 0)
+	if (!key_is(key, "cool-down"))
 		return error_set(err, EINVAL, "there is no such setting");
 	spec->has_cool_down = true;
 	return parse_duration(value, &spec->cool_down_ns, err);

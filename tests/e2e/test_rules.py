@@ -72,6 +72,8 @@ def test_a_rule_keeps_history_and_saves_a_death(rig):
         ("[Rule a]\nSteps\n", ":2: expected [Section] or Key=value"),
         ("[Rule a]\nJob=" + "x" * 5000 + "\n", ":2: Job: give 1 to "),
         ("[Rule a]\rSteps=1 # one\r\nJob='a # b' ; two\rSteps", ":4: expected [Section]"),
+        ("[Rule a]\nJob=\u201ca\u201d\n", ":2: Job: the value starts with a curly quote"),
+        ("[Rule a]\nSTEPRANGE=2:5\nFormats=Chrome, CSV\nAlign step=1\n", ":4: Align step: the first step is"),
         ("[\0R\0", " is UTF-16 or is not text"),
         ("[Daemon]\nMetricsInterval=-1\n", ":2: MetricsInterval: '-1' is not a duration"),
     ],
