@@ -1,6 +1,7 @@
 /* A recorded trace that is exported as JSON and imported is the same trace. */
 #include <math.h>
 
+#include "chance.h"
 #include "export.h"
 #include "imported.h"
 #include "json.h"
@@ -80,9 +81,9 @@ static void list_everything(struct trace *trace, struct buffer *out)
 	json_object(out, &value.root);
 }
 
-TEST(events_states_and_losses_survive)
+static void assert_round_trip(struct trace *trace)
 {
-	AUTO_TRACE struct trace *trace = recorded_trace(), *copy = NULL;
+	AUTO_TRACE struct trace *copy = NULL;
 	char path[] = "/tmp/profd-round-trip-XXXXXX";
 	struct error err;
 	close(mkstemp(path));
@@ -91,7 +92,7 @@ TEST(events_states_and_losses_survive)
 	unlink(path);
 	assert_int_equal(result, 0);
 	assert_int_equal(copy->warnings.count, 0);
-	assert_int_equal(copy->processes.items[0]->dropped, 8);
+	assert_int_equal(copy->processes.items[0]->dropped, trace->processes.items[0]->dropped);
 
 	AUTO_BUFFER struct buffer before = {0}, after = {0};
 	list_everything(trace, &before);
@@ -99,10 +100,53 @@ TEST(events_states_and_losses_survive)
 	assert_string_equal(buffer_text(&after), buffer_text(&before));
 }
 
+TEST(events_states_and_losses_survive)
+{
+	AUTO_TRACE struct trace *trace = recorded_trace();
+	assert_int_equal(trace->processes.items[0]->dropped, 8);
+	assert_round_trip(trace);
+}
+
+/* No two begin at once, as JSON does not say which of those is first. Spans may cross. */
+static void record_at_random(struct script *s, uint64_t now)
+{
+	static const char *const names[] = {"a", "b \"\\", "é\n", "forward", "gloo:all_reduce", "aten::mm"};
+	const char *name = names[chance_below(COUNT_OF(names))];
+	uint64_t choice = chance_below(9), kind = chance_below(TRACE_KIND_MODULE);
+	s->lane = 1 + chance_below(2);
+	if (choice < 3) {
+		pack_int(&s->packed, "number", (int64_t)(chance_below(UINT32_MAX) << 31));
+		RECORD(s, BEGIN, kind, name, now, 0);
+	} else if (choice < 6) {
+		END(s, now, chance_below(4) == 0);
+	} else if (choice == 6) {
+		RECORD(s, INSTANT, 0, name, now, 0);
+	} else if (choice == 7) {
+		RECORD(s, COUNTER, 0, name, now, bits_of((double)chance_below(1000000) / 7));
+	} else {
+		CALL(s, "launch", now, now + 1, now, 6 + s->lane, TRACE_CALL_LAUNCHES);
+		KERNEL(s, name, now + 500, now + 501 + chance_below(9), now, chance_below(3));
+	}
+}
+
+TEST(random_traces_survive)
+{
+	for (int round = 0; round < 60; round++) {
+		START_SCRIPT(round % 2 ? "died" : "running", 4000);
+		s->lane = 2;
+		script_thread(s, 8);
+		for (uint64_t now = 101, last = 200 + chance_below(3000); now < last; now += 10)
+			record_at_random(s, now);
+		AUTO_TRACE struct trace *trace = script_open(s);
+		assert_round_trip(trace);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(events_states_and_losses_survive),
+		cmocka_unit_test(random_traces_survive),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }
