@@ -9,6 +9,7 @@
 #   make lint          clang-format, clang-tidy, ruff and mypy; `make format` fixes the layout
 #   make bench         every benchmark, one after another
 #   make fuzz          every fuzzer, for FUZZ_SECONDS each
+#   make soak          starts, stops and snapshots for SOAK_SECONDS; the daemon must not grow
 #   make gpu-bundle    build/gpu-bundle, whose check.py tests profd on a machine with a GPU
 #   make clean
 # SETUP=no installs nothing, WERROR=ON makes warnings errors, FILES limits lint and format to some paths, and
@@ -24,6 +25,7 @@ JOBS ?= $(shell nproc)
 ASAN := address,undefined
 FUZZ_SANITIZERS := fuzzer-no-link,$(ASAN)
 FUZZ_SECONDS ?= 60
+SOAK_SECONDS ?= 1200
 FUZZERS := $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
 
 setup = $(if $(filter no,$(SETUP)),@:,@.ci/setup $(1))
@@ -37,7 +39,7 @@ pytest = $(IN_VENV) python -m pytest -n $(JOBS) --maxprocesses 8 --dist loadfile
 
 .NOTPARALLEL:
 .PHONY: all demo test test-unit test-e2e test-interop test-build sanitized lint format bench fuzz gpu-bundle clean
-.PHONY: wheel deb test-aarch64
+.PHONY: wheel deb test-aarch64 soak
 
 all:
 	$(call setup,build)
@@ -120,6 +122,9 @@ fuzz:
 			-print_final_stats=1 -artifact_prefix=build/fuzz/ build/fuzz/corpus/$$name \
 			$$(find tests/fuzz/seeds -maxdepth 1 -name $$name) || exit; \
 	done
+
+soak: test-build
+	$(IN_VENV) SOAK_SECONDS=$(SOAK_SECONDS) python -m pytest -s tests/e2e/test_load.py -k flat
 
 gpu-bundle: test-build
 	$(IN_VENV) python tests/gpu/make_bundle.py build build/gpu-bundle
