@@ -18,6 +18,7 @@
 
 enum {
 	ACCEPTS_PER_WAKE = 64,
+	LEFT_OVER_MS = 2000,
 	MAX_GROUPS = 1024
 };
 
@@ -80,13 +81,20 @@ static void accept_some(void *context)
 	}
 }
 
+/* io_uring lets go of a killed daemon's sockets only after it has gone, which ends the connections to them.
+ */
+static bool is_left_over(int connection)
+{
+	return poll(&(struct pollfd){.fd = connection}, 1, LEFT_OVER_MS) > 0;
+}
+
 static int listener_open(struct listener *listener, int type, struct error *err)
 {
 	const char *dir = listener->daemon->runtime_dir;
 	AUTO_FREE char *path = xasprintf("%s/%s", dir, listener->name);
 	/* systemd takes no lock. */
 	AUTO_CLOSE int other = shm_connect(dir, listener->name, type | SOCK_NONBLOCK);
-	if (other >= 0 || other == -EAGAIN)
+	if ((other >= 0 && !is_left_over(other)) || other == -EAGAIN)
 		return error_set(
 			err, EADDRINUSE,
 			"%s is in use; stop it with 'systemctl stop profd.socket', or choose another "

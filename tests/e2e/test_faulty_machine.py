@@ -5,6 +5,8 @@ import itertools
 import os
 import random
 import resource
+import select
+import socket
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -185,14 +187,27 @@ def kill_daemons(seed, kills):
         job = CountingJob(host, step_ms=2)
         for _ in range(kills):
             before = {path.name.split(".")[0] for path in stored_files(host)}
-            daemon = host.spawn(PROFD, "--config", "profd.conf", stderr=subprocess.DEVNULL)
+            daemon = host.spawn(PROFD, "--config", "profd.conf", stderr=subprocess.PIPE)
             if chance.random() < 0.8:  # or else it may not even have started
-                wait_until(lambda old=before: any(p.name.split(".")[0] not in old for p in stored_files(host)))
+                wait_until(
+                    lambda old=before: any(p.name.split(".")[0] not in old for p in stored_files(host))
+                )
             time.sleep(chance.uniform(0, 0.1))
-            assert daemon.poll() is None
+            assert daemon.poll() is None, daemon.stderr.read()
             host.kill(daemon)
         job.finish()
         return check_gaps(host)
+
+
+def test_a_daemon_can_start_as_soon_as_the_last_is_killed(host):
+    """io_uring keeps a dead process's sockets open for a moment."""
+    host.runtime_dir.mkdir()
+    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as left_over:
+        left_over.bind(str(host.runtime_dir / "client.sock"))
+        left_over.listen()
+        daemon = host.spawn(PROFD, stderr=subprocess.PIPE)
+        select.select([left_over], [], [])
+    assert "listening in" in daemon.stderr.readline()
 
 
 def test_a_daemon_killed_before_its_first_write_leaves_a_file_that_opens(host):
