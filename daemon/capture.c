@@ -438,8 +438,8 @@ static void run_round(struct capture *capture)
 		return;
 	end_round(capture, timed_out ? "duration" : "schedule");
 	capture->state = spec->every_ns ? CAPTURE_WAITING : CAPTURE_STOPPING;
-	if (spec->every_ns) /* rounds keep their rhythm; one that overran skips a beat only if it ran past two
-	                     */
+	/* Rounds keep their rhythm; one that overran skips a beat only if it ran past two. */
+	if (spec->every_ns)
 		capture->next_round_ns =
 			MAX(capture->next_round_ns + spec->every_ns, capture->daemon->now.ns);
 }

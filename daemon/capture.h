@@ -60,8 +60,7 @@ struct capture {
 	int64_t trigger_day_ns, triggers_today, triggers_held_back;
 	char *failure;
 	bool job_ended; /* of a rule's capture: a process that attaches under that id gets a new one */
-	bool has_second_collector; /* another profctl than its `record` has stopped it, and wants its traces
-	                              too */
+	bool has_second_collector; /* another profctl than its `record` stopped it, for its traces */
 	bool collected;            /* its owner has had its traces */
 };
 

@@ -74,8 +74,7 @@ static const char *map_region(struct client *client, int fd)
 	int seals = fcntl(fd, F_GET_SEALS);
 	struct stat status;
 	struct statfs system;
-	/* A file that can shrink, or one of huge pages that can run out, would crash the daemon with SIGBUS.
-	 */
+	/* A file that can shrink, or one of huge pages that can run out, would give the daemon a SIGBUS. */
 	if (seals < 0 || !(seals & F_SEAL_SHRINK) || fstatfs(fd, &system) < 0 || system.f_type != TMPFS_MAGIC)
 		return "it passed no sealed memory file";
 	if (fstat(fd, &status) < 0 || (size_t)status.st_size < bytes)

@@ -10,6 +10,5 @@ void drain_prepare(struct client *client);
  * use. */
 double drain_clients(struct daemon *daemon);
 
-/* Whether so much waits to be written that nothing may be added. If so, the daemon will wake to look again.
- */
+/* Whether so much waits to be written that nothing may be added. If so, the daemon wakes to look again. */
 bool drain_awaits_store(struct daemon *daemon);

@@ -81,8 +81,7 @@ static void accept_some(void *context)
 	}
 }
 
-/* io_uring lets go of a killed daemon's sockets only after it has gone, which ends the connections to them.
- */
+/* io_uring lets go of a killed daemon's sockets only after it has gone, which ends their connections. */
 static bool is_left_over(int connection)
 {
 	return poll(&(struct pollfd){.fd = connection}, 1, LEFT_OVER_MS) > 0;

@@ -15,8 +15,7 @@ struct listeners {
 	struct listener clients, control;
 };
 
-/* Takes the service manager's sockets, or else makes them, which fails if another daemon has the directory.
- */
+/* Takes the service manager's sockets, or makes them, which fails if another daemon has the directory. */
 int listeners_open(struct listeners *listeners, struct daemon *daemon, struct error *err);
 
 /* The manager's sockets outlive this daemon, so those who come while it stops can wait for the next. */

@@ -44,8 +44,7 @@ static double median(double *values, size_t count)
 	return values[(count - 1) / 2];
 }
 
-/* Without the eighth at each end: a hiccup does not count, but a delay at every fourth step does. Sorts them.
- */
+/* Without the eighth at each end: a hiccup does not count, but a delay every fourth step does. Sorts them. */
 static double trimmed_mean(double *values, size_t count)
 {
 	qsort(values, count, sizeof *values, compare_doubles);

@@ -1,5 +1,4 @@
-/* What each user has the daemon hold, against the quotas of the config, so that none can starve the others.
- */
+/* What each user has the daemon hold, against the config's quotas, so that none can starve the others. */
 #pragma once
 
 #include "daemon.h"

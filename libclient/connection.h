@@ -1,5 +1,4 @@
-/* The library's own thread, which keeps the socket to the daemon and carries out what the control page asks.
- */
+/* The library's own thread, which keeps the socket to the daemon and does what the control page asks. */
 #pragma once
 
 #include "client.h"

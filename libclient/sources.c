@@ -186,8 +186,7 @@ static bool apply(struct shm_region *region, const struct shm_step *step, uint64
 		state.eager = false;
 	/* Until it is answered, a forked child goes on recording what its parent did. */
 	recording = (state.eager ? recording | wanted : wanted) & ~(ACTIVE_EAGER | ACTIVE_FORKED);
-	/* Edges first: the daemon throws away a record that it meets before the edge that opens its window.
-	 */
+	/* Edges first: the daemon drops a record that it meets before the edge that opens its window. */
 	for (size_t i = 0; i < SHM_SLOTS; i++)
 		move_window(region, i, &demands[i], step, ticks);
 	publish(state.eager ? ACTIVE_EAGER : 0, ticks);
@@ -260,8 +259,7 @@ static void take_next_drives(void)
 
 void sources_step(struct shm_region *region, const struct shm_step *step, bool renumbered)
 {
-	/* Relaxed is enough: a change that is missed here is seen at the next step, or by the other thread.
-	 */
+	/* Relaxed is enough: a change missed here is seen at the next step, or by the other thread. */
 	uint64_t sequence = atomic_load_explicit(&region->control.sequence, memory_order_relaxed);
 	if (LIKELY((int64_t)step->number < state.next_edge_step && sequence == state.sequence &&
 	           !renumbered)) {

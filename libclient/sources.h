@@ -16,8 +16,7 @@ uint32_t sources_armed(void);
 /* Makes what is recorded agree with the control page. */
 void sources_switch(void);
 
-/* The same at the start of a step, or when one is `renumbered` or restarted. Between edges it takes no lock.
- */
+/* The same at the start of a step, or when one is `renumbered` or restarted. It locks only at an edge. */
 void sources_step(struct shm_region *region, const struct shm_step *step, bool renumbered);
 
 /* Device activity is submitted late, so it is accepted for as long as its source is prepared. */

@@ -1,5 +1,4 @@
-/* profctl drive: holds a capture whose windows a program opens itself, and fetches and exports them for it.
- */
+/* profctl drive: holds a capture whose windows a program opens itself, and fetches and exports them. */
 #include <errno.h>
 #include <inttypes.h>
 #include <signal.h>

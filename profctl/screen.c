@@ -101,8 +101,7 @@ int screen_take_signal(struct screen *screen)
 	return info.ssi_signo == SIGTSTP || info.ssi_signo == SIGWINCH ? SCREEN_NO_KEY : SCREEN_QUIT;
 }
 
-/* An arrow or a paging key is an escape sequence that ends in the byte tested here, or has it before a '~'.
- */
+/* An arrow or paging key's escape sequence ends in the byte tested here, or has it before a '~'. */
 int screen_take_key(struct screen *screen)
 {
 	unsigned char key;

@@ -51,8 +51,7 @@ static double sum_of(msgpack_object_array steps, const char *key)
 	return sum;
 }
 
-/* Bars rise from zero, on one scale for the whole job, so steady steps look flat and ranks can be compared.
- */
+/* Bars rise from zero, on one scale for the job, so steady steps look flat and ranks can be compared. */
 static void add_sparkline(struct table *table, msgpack_object_array steps, int64_t longest_ns)
 {
 	static const char *const bars[] = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};

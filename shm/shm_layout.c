@@ -21,8 +21,7 @@ uint64_t shm_store(_Atomic uint64_t *sequence, _Atomic uint64_t *words, const vo
 uint64_t shm_load(const _Atomic uint64_t *sequence, const _Atomic uint64_t *words, void *value, size_t bytes)
 {
 	for (int attempt = 0; attempt < LOAD_ATTEMPTS; attempt++) {
-		/* [guard] Acquire, here and below: the words are read between the two looks at the sequence.
-		 */
+		/* [guard] Acquire, here and below: the words are read between two sequence checks. */
 		uint64_t before = atomic_load_explicit(sequence, memory_order_acquire);
 		for (size_t i = 0; i * sizeof *words < bytes; i++) {
 			uint64_t word = atomic_load_explicit(&words[i], memory_order_acquire);

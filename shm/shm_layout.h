@@ -116,8 +116,7 @@ enum shm_edge_type {
 	SHM_EDGE_REST, /* it does neither any more */
 };
 
-/* The `step` of a driven slot's edge is what to add to step numbers in the trace, or this to leave them out.
- */
+/* A driven slot's edge has as its `step` what to add to the trace's steps, or this to leave them out. */
 #define SHM_NO_STEPS INT64_MIN
 
 /* The moment at which a slot's window opened or closed. Edges have a queue of their own, so that the daemon

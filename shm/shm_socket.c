@@ -42,8 +42,7 @@ static int open_socket(const char *dir, const char *name, int type, bool listeni
 	int dir_fd = -1;
 	if (snprintf(address.sun_path, sizeof address.sun_path, "%s/%s", dir, name) >=
 	    (int)sizeof address.sun_path) {
-		/* An address holds about a hundred bytes, so a deeper folder is reached through a descriptor.
-		 */
+		/* An address holds about 100 bytes, so a deeper folder is reached through a descriptor. */
 		if ((dir_fd = open(dir, O_PATH | O_DIRECTORY | O_CLOEXEC)) < 0)
 			return -errno;
 		snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d/%s", dir_fd, name);
@@ -106,8 +105,7 @@ ssize_t shm_receive(int socket, void *data, size_t bytes, int *fd)
 		.msg_iov = &(struct iovec){data, bytes},
 		.msg_iovlen = 1,
 		.msg_control = &control,
-		/* Without the padding, which would let a second descriptor in. The kernel closes extra ones.
-	         */
+		/* No padding, which would let a second descriptor in. The kernel closes extra ones. */
 		.msg_controllen = CMSG_LEN(sizeof *fd),
 	};
 	ssize_t got = recvmsg(socket, &message, MSG_CMSG_CLOEXEC);

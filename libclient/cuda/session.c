@@ -259,8 +259,7 @@ static void finalize(bool (*keep_waiting)(void))
 void session_stop(bool (*keep_waiting)(void))
 {
 	stop_tracing();
-	/* If the other profiler finalised CUPTI, our handle is stale; only then is there a new one to be had.
-	 */
+	/* If the other profiler finalised CUPTI, our handle is stale; only then can we get a new one. */
 	CUpti_SubscriberHandle renewed;
 	if (attached() && disturbed && cupti.Subscribe(&renewed, on_callback, NULL) == CUPTI_SUCCESS)
 		subscriber = renewed;

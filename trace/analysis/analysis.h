@@ -31,8 +31,7 @@ enum step_value {
 	STEP_DURATION, /* with a GPU, a step lasts until the work that it launched has ended */
 	STEP_HOST_DURATION,
 
-	/* The breakdown. Each instant goes to the first of these that is active, so they add up to the step.
-	 */
+	/* The breakdown. Each instant goes to the first that is active, so they add up to the step. */
 	STEP_KERNEL,
 	STEP_MEMCPY,
 	STEP_MEMSET,
@@ -53,8 +52,7 @@ enum step_value {
 	STEP_OVERLAP,      /* while both did */
 	STEP_EXPOSED,      /* collectives less the overlap */
 	STEP_WAITING,      /* the part of the collectives that was spent waiting for other ranks */
-	STEP_KEPT_WAITING, /* the longest wait of another rank, summed over collectives that this joined last
-	                    */
+	STEP_KEPT_WAITING, /* others' longest wait, summed over the collectives that this joined last */
 
 	/* While no device of the process had work, by cause. All are 0 if it has no device. */
 	STEP_IDLE_HOST,    /* the next work had not been launched */

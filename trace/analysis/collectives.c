@@ -1,5 +1,4 @@
-/* Finds each collective on all its ranks. The shortest of its durations is the transfer; the rest is waiting.
- */
+/* Finds each collective on all its ranks. Its shortest duration is the transfer; the rest is waiting. */
 #include "collectives.h"
 
 #include "measure.h"

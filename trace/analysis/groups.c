@@ -1,5 +1,4 @@
-/* Sums spans, calls and device work by name. Costs climb from each event to its ancestors as they are left.
- */
+/* Sums spans, calls and device work by name. Costs climb to each event's ancestors as they are left. */
 #include "measure.h"
 #include "shapes.h"
 #include "trace_args.h"

@@ -65,8 +65,7 @@ struct measure {
 	/* Where the walk in launch order is. */
 	struct analysis_step *step; /* of the current event; may be `outside` */
 	size_t steps_seen;
-	struct loose_step { /* the newest step, if Python frames cross its edges and so it is nobody's parent
-		             */
+	struct loose_step { /* the newest step, if Python frames cross its edges so that it is no parent */
 		const struct trace_lane *lane;
 		int64_t end_ns;
 		uint32_t group;

@@ -19,8 +19,7 @@ enum {
 enum numbering {
 	BY_SEQUENCE,
 	BY_STEP,
-	BY_ORDER, /* in an imported file with no steps, whose ranks began to record at one line of the program
-	           */
+	BY_ORDER, /* in an imported file with no steps, whose ranks began to record at one line of code */
 };
 
 /* Where the current process is in the calls of one name and group. */
@@ -66,8 +65,7 @@ bool parts_is_rank(const struct trace_process *process)
 
 /* ---- Gathering ---- */
 
-/* A collective with a root lets some ranks leave before others have come, and so does an uneven all-to-all.
- */
+/* A collective with a root lets some ranks leave before others have come, as does an uneven all-to-all. */
 static bool waits_for_all(struct trace_bytes text)
 {
 	static const char *const uneven[] = {"send", "recv", "cast", "toall", "to_all"};
@@ -231,8 +229,7 @@ static size_t after_longest_pause(const struct call *calls, size_t from, size_t 
 	return found;
 }
 
-/* Runs of a program repeat their keys. A rank that comes again as another process shows that one has begun.
- */
+/* Runs of a program repeat their keys. A rank that returns as another process shows that one has begun. */
 static void add_runs(struct linker *linker)
 {
 	struct call *calls = linker->found.items;

@@ -65,8 +65,7 @@ static struct parts_window window_of(const struct window_part *part)
 	};
 }
 
-/* How well a part's own window fits another: 0 for not at all. Steps tell it also where clocks are far off.
- */
+/* How well a part's own window fits another: 0 for not at all. Steps tell even if clocks are far off. */
 static int fit_of(const struct parts_window *a, const struct parts_window *b)
 {
 	if (a->world_size != b->world_size || strcmp(a->job, b->job) != 0)

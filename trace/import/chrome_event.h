@@ -138,8 +138,7 @@ static inline void chrome_add_entry(struct chrome_event *event, struct chrome_en
 const msgpack_object *chrome_entry_value(struct chrome_parser *parser, const struct chrome_entry *entry);
 const msgpack_object *chrome_arg(struct chrome_parser *parser, enum chrome_arg arg);
 
-/* These also take what other tools make of a number: 7.0 and "7", and "NaN" for a real. `value` may be NULL.
- */
+/* These also take other tools' forms of a number: 7.0 and "7", and "NaN" for a real. `value` may be NULL. */
 bool chrome_real(const msgpack_object *value, double *ret_real);
 int64_t chrome_int(const msgpack_object *value, int64_t fallback);
 #define CHROME_NO_INT INT64_MIN

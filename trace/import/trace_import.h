@@ -14,8 +14,7 @@ struct trace_import {
 	const char *name; /* of the input, for errors */
 	int output;
 
-	/* Both are optional. `total_bytes` is 0 if the input has no size. A warning does not name the input.
-	 */
+	/* Both are optional. `total_bytes` is 0 if it is unknown. A warning does not name the input. */
 	void (*progress)(void *context, uint64_t done_bytes, uint64_t total_bytes);
 	void (*warn)(void *context, const char *text);
 	void *context;

@@ -1,5 +1,4 @@
-/* Reads the records of one process, pairs begins with ends, and hands each whole event to a sorter as a row.
- */
+/* Reads one process's records, pairs begins with ends, and hands each whole event to a sorter as a row. */
 #include <errno.h>
 #include <fcntl.h>
 
@@ -90,8 +89,7 @@ static inline void add_begin(struct pairing *pairing, const struct trace_record 
 }
 
 /* Of two spans that cross, the one less bound to its thread leaves the lane: a collective runs in the
- * background, and a frame ends inside the span that its function opened. Between equals the later one does.
- */
+ * background, and a frame ends inside the span that its function opened. Of equals, the later does. */
 static int hold_on_lane(const struct open_span *span)
 {
 	return span->head.kind == TRACE_KIND_COMMUNICATION ? 0
@@ -141,8 +139,7 @@ static void add_step(struct pairing *pairing, const struct trace_record *record)
 		.id = ++pairing->last_id,
 	};
 	int64_t end_ns = reader_unix_ns(pairing->process, record->time);
-	/* A step that ends inside a span of its own gives way to it. One that the window cuts ends with them.
-	 */
+	/* A step that ends inside a span of its own gives way to it. One that is cut ends with them. */
 	const open_spans *open = pairing->lane_open;
 	bool ends_early = step.head.state == TRACE_WHOLE || end_ns < pairing->process->model.end_ns;
 	for (size_t i = open->count; ends_early && i-- > 0 && open->items[i].begin_ns > step.begin_ns;)

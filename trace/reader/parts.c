@@ -50,8 +50,7 @@ static void drop_copies(struct trace_reader *reader)
 		size_t *place = &places[intern(&identities, key.data, key.size)]; /* counts from 1 */
 		struct reader_process *earlier = *place ? processes[*place - 1] : NULL;
 		bool replaces = earlier && covers(process, earlier);
-		/* Of equals the original wins, so that a merged trace can be written again beside its parts.
-		 */
+		/* Of equals the original wins, so a merged trace can be rewritten beside its parts. */
 		if (earlier && covers(earlier, process) &&
 		    !(replaces && earlier->trimmed > process->trimmed)) {
 			original = earlier->file;

@@ -85,8 +85,7 @@ static inline void *row_add(struct sorter *sorter, struct sort_key key, struct r
 	return part;
 }
 
-/* Among rows with equal times, spans keep the order of the file. Calls follow them, each with its activity.
- */
+/* Among rows with equal times, spans keep the file's order. Calls follow them, each with its activity. */
 enum {
 	ROW_FOLLOWER_BITS = 63 - TRACE_LOCAL_ID_BITS,
 	ROW_MAX_FOLLOWER = (1 << ROW_FOLLOWER_BITS) - 1,

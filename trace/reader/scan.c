@@ -28,8 +28,7 @@ static bool is_zeroed(const struct trace_block_header *header)
 	return header->checksum == 0 && header->type == 0 && header->stored_bytes == 0;
 }
 
-/* Reads and checks a block into `reader->stored`. -ENODATA, with no message, if the file ends before it does.
- */
+/* Reads and checks a block into `reader->stored`. -ENODATA, with no message, if the file ends inside it. */
 static int read_block(struct trace_reader *reader, const struct reader_file *file, uint64_t offset,
                       struct trace_block_header *header, struct error *err)
 {

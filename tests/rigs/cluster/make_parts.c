@@ -3,8 +3,7 @@
  *   make_parts FOLDER NODES RANKS_PER_NODE WINDOWS STEPS OPERATORS_PER_STEP
  *
  * In window W the clock of node N is N * (W + 1) ms ahead. The last rank is slow in its forward pass. Every
- * rank has a loader's worker. All nodes have one host name and the same pids, and make up their own job id.
- */
+ * rank has a loader's worker. All nodes have one host name and the same pids, and make up a job id. */
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>

@@ -67,8 +67,7 @@ struct fake_tracer {
 
 struct fake_driver {
 	void (*call)(const struct fake_call *call);
-	/* Waits as any CUDA call does while another thread is in cuInit. Returns whether CUDA is initialised.
-	 */
+	/* Waits as any CUDA call does while another thread is in cuInit. True if CUDA is initialised. */
 	bool (*enter)(void);
 	_Atomic(const struct fake_tracer *) tracer;
 };

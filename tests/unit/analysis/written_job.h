@@ -1,5 +1,4 @@
-/* Writes a job whose ranks load, run both passes, meet in an all-reduce and update, and lists its findings.
- */
+/* Writes a job whose ranks load, run both passes, all-reduce and update, and lists its findings. */
 #pragma once
 
 #include "findings.h"

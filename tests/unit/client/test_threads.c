@@ -40,8 +40,7 @@ static struct lane {
 	profd_name_t last_ended;
 } lanes[RINGS];
 
-/* Begins go through the inline check and past it by turns, since the two see a switch at different moments.
- */
+/* Begins go through the inline check and past it by turns, as the two see a switch at different moments. */
 static void *record(void *go_on)
 {
 	for (int round = 0; round < ROUNDS || *(_Atomic bool *)go_on; round++) {

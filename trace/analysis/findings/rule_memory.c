@@ -24,8 +24,7 @@ static double least_held(const struct job *job, size_t member, enum analysis_pla
 	return bytes;
 }
 
-/* The floor must rise from each quarter of the steps to the next, so neither one jump nor a sawtooth counts.
- */
+/* The floor must rise from each quarter of the steps to the next, so no single jump or sawtooth counts. */
 static struct growth measure_growth(const struct job *job, size_t member, enum analysis_place place)
 {
 	double floors[PARTS + 1];

@@ -81,8 +81,7 @@ static double silence_ns(const struct member *member, int64_t until_ns)
 	return (double)MIN(member->source->end_ns, until_ns) - (double)member->ending.last_event_ns;
 }
 
-/* Silence after a death is its symptom. A process that rests between spans is not hung until it has for long.
- */
+/* Silence after a death is its symptom. A process that rests between spans is hung only after long. */
 static bool is_hung(const struct job *job, const struct member *member, const struct member *dead,
                     bool waited_for)
 {
@@ -155,8 +154,7 @@ static void describe_gap(struct finding *finding, const struct job *job, struct 
 	free(entered.ranks.items);
 }
 
-/* How likely a rank is to be the cause: one that waits in a collective may only be behind in another group.
- */
+/* How likely a rank is to be the cause: one waiting in a collective may only be behind in another group. */
 static int suspicion(const struct job *job, const struct member *member)
 {
 	return 2 * !is_in_collective(member) + (gap_behind(job, member).entered != NULL);
