@@ -34,6 +34,14 @@ void pack_double(struct buffer *out, const char *key, double value)
 	msgpack_pack_double(&packer, value);
 }
 
+void pack_texts(struct buffer *out, const char *key, char *const *texts, size_t count)
+{
+	size_t list = pack_array(out, key);
+	for (size_t i = 0; i < count; i++)
+		pack_text(out, NULL, texts[i]);
+	pack_close(out, list);
+}
+
 void pack_object(struct buffer *out, const char *key, const msgpack_object *value)
 {
 	msgpack_packer packer = after_key(out, key);

@@ -13,6 +13,7 @@ void pack_bool(struct buffer *out, const char *key, bool value);
 void pack_nil(struct buffer *out, const char *key);
 void pack_text(struct buffer *out, const char *key, const char *text); /* NULL is nil */
 void pack_bytes(struct buffer *out, const char *key, const char *text, size_t bytes);
+void pack_texts(struct buffer *out, const char *key, char *const *texts, size_t count);
 void pack_object(struct buffer *out, const char *key, const msgpack_object *value); /* NULL is nil */
 
 /* Open a container of a size not yet known, and return the mark that pack_close() takes to count it. */

@@ -1,5 +1,7 @@
-/* Users' text is arbitrary bytes. These helpers make it safe to show. */
+/* Users' text is arbitrary bytes. These helpers look into it, and make it safe to show. */
 #pragma once
+
+#include <stdbool.h>
 
 #include "buffer.h"
 
@@ -17,6 +19,11 @@ size_t text_escape(char *out, const char *text, size_t bytes);
 
 /* Appends text, escaped as above. */
 void text_add_escaped(struct buffer *out, const char *text, size_t bytes);
+
+static inline bool text_starts_with(const char *text, const char *prefix)
+{
+	return strncmp(text, prefix, strlen(prefix)) == 0;
+}
 
 /* Cuts white space off both ends, in place. */
 char *text_trim(char *text);

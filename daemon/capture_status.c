@@ -100,14 +100,6 @@ static int64_t oldest_unwritten(const struct capture *capture)
 	return oldest;
 }
 
-static void pack_texts(struct buffer *out, const char *key, char *const *texts, size_t count)
-{
-	size_t list = pack_array(out, key);
-	for (size_t i = 0; i < count; i++)
-		pack_text(out, NULL, texts[i]);
-	pack_close(out, list);
-}
-
 void capture_pack_status(const struct capture *capture, size_t first_trace, struct buffer *out)
 {
 	pack_int(out, "id", capture->id);

@@ -8,6 +8,7 @@
 
 #include "export.h"
 #include "files.h"
+#include "order.h"
 #include "storage_ticket.h"
 #include "store.h"
 
@@ -139,7 +140,7 @@ static void pack_entry(const struct entry *entry, bool with_processes, struct bu
 static int compare_age(const void *left, const void *right)
 {
 	int64_t a = written_ns(left), b = written_ns(right);
-	return a != b ? (a > b) - (a < b)
+	return a != b ? COMPARE(a, b)
 	              : strcmp(((const struct entry *)left)->name, ((const struct entry *)right)->name);
 }
 

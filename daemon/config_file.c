@@ -47,7 +47,7 @@ static int read_line(char *line, struct config_entry *entry, config_entry_taker 
 		*divider = '\0';
 		entry->key = text_trim(line);
 		entry->value = bare_value(divider + 1);
-		bool curly = strncmp(entry->value, OPENING_QUOTE, strlen(OPENING_QUOTE)) == 0;
+		bool curly = text_starts_with(entry->value, OPENING_QUOTE);
 		int result =
 			curly ? error_set(err, EINVAL, "the value starts with a curly quote; use \" instead")
 			      : take(context, entry, err);
@@ -83,7 +83,7 @@ int config_file_read(const char *path, config_entry_taker *take, void *context, 
 		*end = '\0';
 		entry.line++;
 		/* On any line, as files that were joined with cat keep their marks. */
-		if (strncmp(line, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
+		if (text_starts_with(line, BYTE_ORDER_MARK))
 			line += strlen(BYTE_ORDER_MARK);
 		if (read_line(line, &entry, take, context, err) < 0)
 			return error_wrap(err, -EINVAL, "%s:%d", path, entry.line);

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "order.h"
 #include "text.h"
 
 enum {
@@ -103,8 +104,6 @@ static void read_timers(struct process_statistics *process)
 			(struct timer_statistics){xmemdup(name.ptr, bytes), bytes, ns};
 	}
 }
-
-#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
 static int compare_jobs(const struct process_statistics *a, const struct process_statistics *b)
 {

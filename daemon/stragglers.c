@@ -5,6 +5,7 @@
  * time spent there, because a rank that drives a GPU does its waiting somewhere else. */
 #include <math.h>
 
+#include "order.h"
 #include "statistics.h"
 
 enum {
@@ -31,23 +32,17 @@ const char *const straggler_cause_names[STRAGGLER_CAUSES] = {
 	[STRAGGLER_STEP] = "step",
 };
 
-static int compare_doubles(const void *left, const void *right)
-{
-	double a = *(const double *)left, b = *(const double *)right;
-	return (a > b) - (a < b);
-}
-
 /* The lower of two middle values, so that one of two ranks can stand out. Sorts them. */
 static double median(double *values, size_t count)
 {
-	qsort(values, count, sizeof *values, compare_doubles);
+	sort_doubles(values, count);
 	return values[(count - 1) / 2];
 }
 
 /* Without the eighth at each end: a hiccup does not count, but a delay every fourth step does. Sorts them. */
 static double trimmed_mean(double *values, size_t count)
 {
-	qsort(values, count, sizeof *values, compare_doubles);
+	sort_doubles(values, count);
 	size_t cut = count / 8, kept = count - 2 * cut;
 	double sum = 0;
 	for (size_t i = 0; i < kept; i++)

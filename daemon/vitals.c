@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "order.h"
 #include "pack.h"
 #include "units.h"
 
@@ -15,7 +16,7 @@ enum {
 static int compare_ns(const void *left, const void *right)
 {
 	int64_t a = *(const int64_t *)left, b = *(const int64_t *)right;
-	return (a > b) - (a < b);
+	return COMPARE(a, b);
 }
 
 void vitals_see_step(struct vitals *vitals, uint64_t number, int64_t duration_ns)

@@ -3,6 +3,7 @@
 
 #include "files.h"
 #include "store.h"
+#include "text.h"
 #include "window.h"
 
 /* Past this a summary only counts processes. The trace has them all. */
@@ -41,7 +42,7 @@ static struct system_cpu read_system_cpu(void)
 {
 	struct system_cpu cpu = {0};
 	AUTO_BUFFER struct buffer stat = {0};
-	if (file_read("/proc/stat", 256, &stat) < 0 || strncmp(buffer_text(&stat), "cpu ", 4) != 0)
+	if (file_read("/proc/stat", 256, &stat) < 0 || !text_starts_with(buffer_text(&stat), "cpu "))
 		return cpu;
 	char *cursor = stat.data + 4;
 	for (int field = 0; field < 8; field++) {

@@ -4,6 +4,8 @@
 #include <inttypes.h>
 
 #include "measure.h"
+#include "order.h"
+#include "text.h"
 
 struct trace_bytes analysis_text(const struct analysis *analysis, uint32_t text)
 {
@@ -29,8 +31,7 @@ const char *analysis_group_kind(const struct analysis_group *group)
 
 bool analysis_has_helper_role(const struct trace_process *source)
 {
-	return strncmp(source->role, "loader worker", strlen("loader worker")) == 0 ||
-	       strcmp(source->role, "launcher") == 0;
+	return text_starts_with(source->role, "loader worker") || strcmp(source->role, "launcher") == 0;
 }
 
 char *analysis_process_label(const struct analysis_process *process)
@@ -124,7 +125,7 @@ static const struct analysis_process *find_trainer(const struct measure *measure
 static int compare_steps(const void *left, const void *right)
 {
 	const struct analysis_step *a = left, *b = right;
-	return (a->host_begin_ns > b->host_begin_ns) - (a->host_begin_ns < b->host_begin_ns);
+	return COMPARE(a->host_begin_ns, b->host_begin_ns);
 }
 
 static void add_values(double *sums, const double *values)
@@ -246,7 +247,7 @@ static int compare_processes(const void *left, const void *right)
 	const struct analysis_process *b = *(struct analysis_process *const *)right;
 	if (a->helper != b->helper)
 		return a->helper - b->helper;
-	return (a->source->index > b->source->index) - (a->source->index < b->source->index);
+	return COMPARE(a->source->index, b->source->index);
 }
 
 static void finish_process(struct analysis_process *process, bool any_has_steps)

@@ -7,6 +7,7 @@
 #include <math.h>
 #include <stdbool.h>
 
+#include "order.h"
 #include "units.h"
 
 enum {
@@ -49,15 +50,9 @@ static bool holds(struct range range, double value)
 	return value >= range.low && value <= range.high;
 }
 
-static int compare_doubles(const void *left, const void *right)
-{
-	double a = *(const double *)left, b = *(const double *)right;
-	return (a > b) - (a < b);
-}
-
 static double quantile(double *values, size_t count, double share)
 {
-	qsort(values, count, sizeof *values, compare_doubles);
+	sort_doubles(values, count);
 	return values[(size_t)(share * (double)count)];
 }
 
@@ -70,8 +65,8 @@ static double most_allowed(const struct clock_link *link, double slack_ns)
 		lows[i] = allowed_by(&link->samples.items[i], slack_ns).low;
 		highs[i] = allowed_by(&link->samples.items[i], slack_ns).high;
 	}
-	qsort(lows, count, sizeof *lows, compare_doubles);
-	qsort(highs, count, sizeof *highs, compare_doubles);
+	sort_doubles(lows, count);
+	sort_doubles(highs, count);
 	double best = 0;
 	for (size_t opened = 0, closed = 0; opened < count; opened++) {
 		while (closed < opened && highs[closed] < lows[opened])

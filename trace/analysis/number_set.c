@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "buffer.h"
+#include "order.h"
 #include "units.h"
 
 enum {
@@ -46,7 +47,7 @@ void number_set_append(struct number_set *set, int64_t number)
 static int compare_ranges(const void *left, const void *right)
 {
 	const struct number_range *a = left, *b = right;
-	return (a->first > b->first) - (a->first < b->first);
+	return COMPARE(a->first, b->first);
 }
 
 struct number_set number_set_complement(struct number_set *set, int64_t end)

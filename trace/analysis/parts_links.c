@@ -3,6 +3,7 @@
 
 #include "analysis.h"
 #include "collectives.h"
+#include "order.h"
 #include "parts.h"
 #include "sorter.h"
 #include "trace_args.h"
@@ -169,7 +170,7 @@ static bool are_comparable(const struct linker *linker, const struct call *a, co
 static int compare_by_part(const void *left, const void *right, void *linker)
 {
 	uint32_t a = process_of(linker, left)->file->index, b = process_of(linker, right)->file->index;
-	return (a > b) - (a < b);
+	return COMPARE(a, b);
 }
 
 /* Leaves one call for each part, and returns how many. It has the part's lowest rank. */

@@ -1,5 +1,6 @@
 /* Groups the parts that the nodes of a job recorded together, and finds the ranks that a group lacks. */
 #include "intern.h"
+#include "order.h"
 #include "parts.h"
 
 enum {
@@ -39,14 +40,14 @@ static int compare_by_rank(const void *left, const void *right)
 {
 	uint32_t a = ((const struct window_part *)left)->process->index;
 	uint32_t b = ((const struct window_part *)right)->process->index;
-	return (a > b) - (a < b);
+	return COMPARE(a, b);
 }
 
 static int compare_by_time(const void *left, const void *right)
 {
 	int64_t a = ((const struct window_part *)left)->file->begin_ns;
 	int64_t b = ((const struct window_part *)right)->file->begin_ns;
-	return a != b ? (a > b) - (a < b) : compare_by_rank(left, right);
+	return a != b ? COMPARE(a, b) : compare_by_rank(left, right);
 }
 
 static struct parts_window window_of(const struct window_part *part)

@@ -3,6 +3,7 @@
 #include <ctype.h>
 
 #include "intern.h"
+#include "text.h"
 
 /* clang-format off */
 /* The first three lines are what the TensorBoard plugin knew. The last adds newer GPUs and libraries. */
@@ -19,14 +20,9 @@ static const char *const eligible_operators[] = {
 	"rnn_relu_cell", "_thnn_fused_lstm_cell", "_thnn_fused_gru_cell", NULL};
 /* clang-format on */
 
-static bool starts_with(const char *text, const char *prefix)
-{
-	return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
 static bool is_eligible(const char *name)
 {
-	if (!starts_with(name, "aten::"))
+	if (!text_starts_with(name, "aten::"))
 		return false;
 	for (const char *const *known = eligible_operators; *known; known++)
 		if (strcmp(name + strlen("aten::"), *known) == 0)
@@ -48,17 +44,17 @@ static bool is_backward(const char *name)
 	size_t end = strlen(name), suffix = strlen("Backward");
 	while (end && isdigit((unsigned char)name[end - 1]))
 		end--;
-	return starts_with(name, "autograd::engine::evaluate_function") ||
-	       starts_with(name, "torch::autograd::") ||
-	       (end >= suffix && starts_with(name + end - suffix, "Backward"));
+	return text_starts_with(name, "autograd::engine::evaluate_function") ||
+	       text_starts_with(name, "torch::autograd::") ||
+	       (end >= suffix && text_starts_with(name + end - suffix, "Backward"));
 }
 
 unsigned traits_of_name(const char *name)
 {
 	bool waits = strstr(name, "Synchronize") || (strstr(name, "Memcpy") && !strstr(name, "Async"));
-	bool on_host = starts_with(name, "gloo:") || starts_with(name, "mpi:");
-	bool on_device =
-		starts_with(name, "nccl:") || starts_with(name, "xccl:") || starts_with(name, "hccl:");
+	bool on_host = text_starts_with(name, "gloo:") || text_starts_with(name, "mpi:");
+	bool on_device = text_starts_with(name, "nccl:") || text_starts_with(name, "xccl:") ||
+	                 text_starts_with(name, "hccl:");
 	bool point_to_point = strstr(name, ":send") || strstr(name, ":recv");
 	return TRAIT_KNOWN | (uses_tensor_cores(name) ? TRAIT_TENSOR_CORE : 0) |
 	       (is_eligible(name) ? TRAIT_ELIGIBLE : 0) | (is_backward(name) ? TRAIT_BACKWARD : 0) |

@@ -1,4 +1,5 @@
 /* The sheets about processes, steps and phases. */
+#include "order.h"
 #include "view.h"
 
 #define NO_STEPS "No steps were recorded: call profd_step() or profd.step() once in each iteration."
@@ -239,12 +240,6 @@ void fill_model(struct view *view)
 
 /* ---- Steps ---- */
 
-static int compare_doubles(const void *left, const void *right)
-{
-	double a = *(const double *)left, b = *(const double *)right;
-	return (a > b) - (a < b);
-}
-
 static void add_step_times(struct view *view, const struct analysis_process *process)
 {
 	size_t count = 0;
@@ -256,7 +251,7 @@ static void add_step_times(struct view *view, const struct analysis_process *pro
 		double ns = sorted[count++] = process->steps.items[i].values[STEP_DURATION];
 		squares += (ns - mean) * (ns - mean);
 	}
-	qsort(sorted, count, sizeof *sorted, compare_doubles);
+	sort_doubles(sorted, count);
 	double samples = process->totals[STEP_SAMPLE_COUNT];
 	view_process(view, process);
 	view_number(view, "steps", "Steps", UNIT_COUNT, (double)count);

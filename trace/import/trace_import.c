@@ -4,6 +4,7 @@
 #include <errno.h>
 
 #include "converter.h"
+#include "text.h"
 #include "units.h"
 
 #define MAX_HEADER_BYTES (4u << 20) /* of all the top-level values but the events */
@@ -114,7 +115,7 @@ static void refuse_start(struct json_stream *json)
 		{"\x89PROFD", "it is a compressed or cut .profd file; unpack it, or copy it again"},
 	};
 	for (size_t i = 0; i < COUNT_OF(known); i++)
-		if (strncmp(json->at, known[i].magic, strlen(known[i].magic)) == 0)
+		if (text_starts_with(json->at, known[i].magic))
 			json_fail(json, "%s", known[i].advice);
 	if (json->at == json->end)
 		json_fail(json, "it is empty; " NOT_A_TRACE);
@@ -129,7 +130,7 @@ static void read_top_level(struct import *import)
 	static const char bom[] = "\xef\xbb\xbf";
 	struct json_stream *json = &import->json;
 	json_fill(json, JSON_MAX_NUMBER_BYTES);
-	if (strncmp(json->at, bom, strlen(bom)) == 0)
+	if (text_starts_with(json->at, bom))
 		json->at += strlen(bom);
 
 	size_t header = pack_map(&import->converter.header, NULL);

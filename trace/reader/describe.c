@@ -2,6 +2,7 @@
 #include <errno.h>
 
 #include "reader.h"
+#include "text.h"
 
 enum {
 	MAX_DEVICES = 1024,
@@ -115,7 +116,7 @@ static void describe_device(struct trace_process *process, const msgpack_object_
 	static const char prefix[] = "device.";
 	AUTO_FREE char *key = copy_text(&entry->key, NULL);
 	const msgpack_object *properties = &entry->val;
-	if (strncmp(key, prefix, strlen(prefix)) != 0 || properties->type != MSGPACK_OBJECT_MAP)
+	if (!text_starts_with(key, prefix) || properties->type != MSGPACK_OBJECT_MAP)
 		return;
 	char *end, *digits = key + strlen(prefix);
 	uint32_t id = strtoul(digits, &end, 10);

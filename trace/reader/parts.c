@@ -1,5 +1,7 @@
 /* Makes one trace of the inputs, which may come from many nodes and may repeat each other. */
+#include "order.h"
 #include "reader.h"
+#include "text.h"
 
 /* What every copy of one window of a process shares, whatever its format and however it was shifted. */
 static void add_identity(struct buffer *key, const struct trace_process *process)
@@ -120,7 +122,7 @@ static int compare_processes(const void *left, const void *right)
 				   *b = *(struct trace_process *const *)right;
 	if (a->rank != b->rank)
 		return (uint64_t)a->rank < (uint64_t)b->rank ? -1 : 1;
-	return a->index < b->index ? -1 : a->index > b->index;
+	return COMPARE(a->index, b->index);
 }
 
 void reader_list_parts(struct trace_reader *reader)
@@ -186,7 +188,7 @@ bool trace_same_process(const struct trace_process *a, const struct trace_proces
 const char *trace_shared_job(const struct trace_process *process)
 {
 	static const char prefix[] = "run-";
-	if (process->world_size < 2 || strncmp(process->job, prefix, strlen(prefix)) != 0)
+	if (process->world_size < 2 || !text_starts_with(process->job, prefix))
 		return process->job;
 	const char *pid = process->job + strlen(prefix);
 	return *pid && !pid[strspn(pid, "0123456789")] ? "" : process->job;

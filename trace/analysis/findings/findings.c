@@ -173,14 +173,6 @@ void findings_done(struct findings *findings)
 	*findings = (struct findings){0};
 }
 
-static void pack_texts(struct buffer *out, const char *key, char *const *texts, size_t count)
-{
-	size_t list = pack_array(out, key);
-	for (size_t i = 0; i < count; i++)
-		pack_text(out, NULL, texts[i]);
-	pack_close(out, list);
-}
-
 static void pack_rounded(struct buffer *out, const char *key, double value, double parts)
 {
 	if (isnan(value))

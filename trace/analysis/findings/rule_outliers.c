@@ -1,5 +1,6 @@
 /* Steps that took far longer than the rest, for a reason that no earlier finding gives. A rank's own time is
  * judged apart from its collectives, so that its peers' waits are not counted again. */
+#include "order.h"
 #include "rules.h"
 
 #define MIN_OUTLIER_SHARE 0.01
@@ -65,7 +66,7 @@ static int compare_excess(const void *left, const void *right)
 	const struct outlier *a = left, *b = right;
 	if (a->excess_ns != b->excess_ns)
 		return a->excess_ns < b->excess_ns ? 1 : -1;
-	return (a->step > b->step) - (a->step < b->step);
+	return COMPARE(a->step, b->step);
 }
 
 static void list_steps(struct finding *finding, const struct job *job, const struct outlier *outliers,

@@ -1,5 +1,6 @@
 /* Reads a job's grid: one value of a cell, across the ranks of a step, and over the steps. */
 #include "job.h"
+#include "order.h"
 
 static double analysed(const struct cell *cell, int value)
 {
@@ -43,12 +44,6 @@ double cell_value(const struct cell *cell, int value)
 	}
 }
 
-static int compare_doubles(const void *left, const void *right)
-{
-	double a = *(const double *)left, b = *(const double *)right;
-	return (a > b) - (a < b);
-}
-
 struct series series_of(double *values, size_t count)
 {
 	struct series series = {.max = values[0]};
@@ -60,7 +55,7 @@ struct series series_of(double *values, size_t count)
 			series.max_at = i;
 		}
 	}
-	qsort(values, count, sizeof *values, compare_doubles);
+	sort_doubles(values, count);
 	series.mean = sum / (double)count;
 	series.trimmed_mean = count < 5 ? series.mean : (sum - series.max) / (double)(count - 1);
 	series.low = values[(count - 1) / 4];
