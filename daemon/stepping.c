@@ -85,11 +85,6 @@ static const struct member *leader_of(const struct capture *capture, const struc
 	return leader;
 }
 
-bool stepping_is_follower(const struct capture *capture, const struct member *member)
-{
-	return leader_of(capture, member);
-}
-
 /* A process that has not stepped may yet, if it has a rank and works for nobody. */
 static bool is_trainer(const struct capture *capture, const struct member *member)
 {

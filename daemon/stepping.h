@@ -15,6 +15,3 @@ bool stepping_advance(struct capture *capture);
 
 /* Reports the members that did not get the windows they should have. */
 void stepping_end(struct capture *capture);
-
-/* Whether the member is cut by another's steps: it has none, and an ancestor in the capture has. */
-bool stepping_is_follower(const struct capture *capture, const struct member *member);

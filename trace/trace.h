@@ -162,7 +162,6 @@ enum {
 
 /* Followed by a NUL, and valid until the trace is closed. */
 struct trace_bytes trace_name(const struct trace *trace, uint32_t name);
-uint32_t trace_name_count(const struct trace *trace);
 
 /* ---- Events ---- */
 
@@ -201,7 +200,7 @@ struct trace_call {
 /* What an activity keeps of the call that caused it. Ids are 0 for none; all is 0 if the call was lost. */
 struct trace_launch {
 	uint64_t call_id;
-	uint32_t lane, call_name;
+	uint32_t lane;
 	int64_t begin_ns, end_ns;
 	uint32_t track;
 	uint32_t operator_name;

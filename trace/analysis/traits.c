@@ -49,7 +49,7 @@ static bool is_backward(const char *name)
 	       (end >= suffix && text_starts_with(name + end - suffix, "Backward"));
 }
 
-unsigned traits_of_name(const char *name)
+static unsigned traits_of_name(const char *name)
 {
 	bool waits = strstr(name, "Synchronize") || (strstr(name, "Memcpy") && !strstr(name, "Async"));
 	bool on_host = text_starts_with(name, "gloo:") || text_starts_with(name, "mpi:");

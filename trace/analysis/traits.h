@@ -20,9 +20,6 @@ struct traits {
 	ARRAY(uint16_t) by_name;
 };
 
-/* `name` is followed by a NUL. */
-unsigned traits_of_name(const char *name);
-
 unsigned traits_learn(struct traits *traits, const struct trace_event *event);
 
 static inline unsigned traits_of(struct traits *traits, const struct trace_event *event)

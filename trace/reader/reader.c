@@ -60,11 +60,6 @@ struct trace_bytes trace_name(const struct trace *trace, uint32_t name)
 	return (struct trace_bytes){text->data, text->size};
 }
 
-uint32_t trace_name_count(const struct trace *trace)
-{
-	return trace->reader->names.keys.count;
-}
-
 uint32_t reader_name(struct trace_reader *reader, const char *text, size_t bytes)
 {
 	return intern(&reader->names, text, bytes);

@@ -80,7 +80,6 @@ static struct trace_launch launch_of(const struct trace_event *call)
 	struct trace_launch launch = {
 		.call_id = call->id,
 		.lane = call->lane->index,
-		.call_name = call->name,
 		.begin_ns = call->begin_ns,
 		.end_ns = call->end_ns,
 		.track = call->track,

@@ -1,6 +1,5 @@
 """Drives a headless Chromium through the DevTools protocol, as NUL-terminated JSON on two pipes."""
 
-import base64
 import contextlib
 import json
 import os
@@ -122,6 +121,3 @@ class Chromium:
         return self.evaluate(
             f"[...document.querySelectorAll({json.dumps(selector)})].map(e => e.textContent)"
         )
-
-    def screenshot(self):
-        return base64.b64decode(self.call("Page.captureScreenshot")["data"])

@@ -82,8 +82,7 @@ static void check_nesting(uint32_t ring, uint64_t position, const struct shm_rec
 	struct lane *lane = &lanes[ring];
 	recorded += record->type != SHM_END;
 	if (record->type == SHM_BEGIN) {
-		/* A span that a pause left open is given up at the next of its depth.
-		 */
+		/* A span that a pause left open is given up at the next of its depth. */
 		while (lane->depth > 0 && lane->open[lane->depth - 1].name % LEVELS >= record->name % LEVELS)
 			assert_true(resumed_between(lane->open[--lane->depth].ticks, record->ticks));
 		lane->open[lane->depth].ticks = record->ticks;
