@@ -172,7 +172,7 @@ static void remove_member(struct capture *capture, size_t index)
 {
 	struct member *member = capture->members.items[index];
 	ARRAY_REMOVE(&capture->members, index);
-	if (member == capture->driver)
+	if (capture->driver && member == capture->driver)
 		capture->driver = NULL;
 	release_slot(member);
 	history_free(member->history);

@@ -92,8 +92,8 @@ static int set_quota(struct quotas *quotas, const char *key, const char *value, 
 	};
 	for (size_t i = 0; i < COUNT_OF(known); i++)
 		if (key_is(key, known[i].key))
-			return known[i].count ? parse_int(value, 1, UINT16_MAX, known[i].count, err)
-			                      : parse_quota_size(value, known[i].bytes, err);
+			return known[i].bytes ? parse_quota_size(value, known[i].bytes, err)
+			                      : parse_int(value, 1, UINT16_MAX, known[i].count, err);
 	return error_set(err, EINVAL, "there is no such setting");
 }
 
