@@ -1,0 +1,70 @@
+"""Stores what this build does in a release's folder, which must hold its client.c already:
+
+    unshare --map-root-user --uts python tests/frozen/freeze.py tests/frozen/v2
+
+The namespace is for a neutral host name. A folder that has been released is never made again."""
+
+import gzip
+import shutil
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+sys.path.append(str(Path(__file__).resolve().parents[1] / "rigs/pytest"))
+from capture_rig import Host
+from harness import BUILD, ROOT
+from surface import surface
+
+TORCH_JOB = """
+import torch, profd
+model = torch.nn.Sequential(torch.nn.Linear(4, 4), torch.nn.ReLU())
+optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+for batch in torch.utils.data.DataLoader(torch.ones(6, 4), batch_size=2):
+    model(batch).sum().backward()
+    optimizer.step()
+"""
+
+
+def record(host, *arguments):
+    out = host.new_output()
+    host.ctl("record", "--format", "none", "-o", out, *arguments)
+    (trace,) = out.glob("*.profd")
+    return trace
+
+
+def record_client(host, release):
+    library = BUILD / "lib/libprofd.so"
+    build = [
+        "cc",
+        release / "client.c",
+        library,
+        f"-Wl,-rpath,{library.parent}",
+        "-o",
+        host.folder / "client",
+    ]
+    subprocess.run(build, check=True)
+    return record(host, "--sources", "spans,operators,shapes,memory,gpu", "--", "./client")
+
+
+def record_torch(host):
+    (host.folder / "train.py").write_text(TORCH_JOB)
+    return record(host, "--shapes", "--flops", "--links", "--memory", "--modules", "--", "python", "train.py")
+
+
+def freeze(host, release):
+    shutil.copy(ROOT / "libclient/include/profd.h", release)
+    client = shutil.copy(record_client(host, release), release / "client.profd")
+    shutil.copy(record_torch(host), release / "torch.profd")
+    host.ctl("merge", client, record_client(host, release), "-o", release / "merged.profd")
+    (release / "cut.profd").write_bytes(client.read_bytes()[:-40])
+    for trace in release.glob("*.profd"):
+        events = host.ctl("export", trace, "--format", "csv", "-o", "-").stdout
+        trace.with_suffix(".csv.gz").write_bytes(gzip.compress(events.encode(), mtime=0))
+    (release / "surface.txt").write_text("".join(f"{line}\n" for line in sorted(surface(release, host))))
+
+
+if __name__ == "__main__":
+    socket.sethostname("node")
+    with Host() as host:
+        freeze(host.serve(), Path(sys.argv[1]).resolve())
