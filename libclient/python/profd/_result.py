@@ -6,6 +6,7 @@ import csv
 import functools
 import json
 import os
+import re
 import tempfile
 import weakref
 from collections.abc import Iterator
@@ -37,6 +38,11 @@ class Event(NamedTuple):
     parent_id: int | None
     depth: int
     args: dict[str, Any]
+
+
+def printable(text: object) -> str:
+    """A name from a trace, with nothing left that a terminal would obey."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda found: f"\\x{ord(found[0]):02x}", str(text))
 
 
 def _event(row: dict[str, str]) -> Event:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from .._profctl import warn
-from .._result import Result, Row
+from .._result import Result, Row, printable
 
 _CPU_TYPES = "op_type,type_occurrences,execution_frequency(per-step),total_compute_time,avg_time(ms),percent"
 _CPU_DETAILS = (
@@ -62,7 +62,7 @@ def _cell(value: object) -> str:
     """Names stay text, in a spreadsheet and in a terminal."""
     if not isinstance(value, str):
         return f"{value:.9g}" if isinstance(value, float) else str(value)
-    text = re.sub(r"[\0-\x1f\x7f-\x9f]", lambda match: f"\\x{ord(match[0]):02x}", value)
+    text = printable(value)
     return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text
 
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Union
 
 from paddle.profiler import SortedKeys, SummaryView
 
-from ..._result import Result, Row
+from ..._result import Result, Row, printable
 
 Line = Union[Sequence[object], str]  # cells, or a heading
 
@@ -44,10 +44,6 @@ class Options(NamedTuple):
 # ---- Layout ----
 
 
-def _printable(text: object) -> str:
-    return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda found: f"\\x{ord(found[0]):02x}", str(text))
-
-
 def _cut(name: str, width: int) -> str:
     return name if len(name) <= width else name[: width - 3] + "..."
 
@@ -65,7 +61,7 @@ class _Table:
     def row(self, line: Line) -> str:
         if isinstance(line, str):
             return f"{line:-^{self.width}}"
-        return "".join(f"{_printable(cell):{width}}  " for cell, width in zip(line, self.widths))
+        return "".join(f"{printable(cell):{width}}  " for cell, width in zip(line, self.widths))
 
     def block(self, headers: Sequence[str], lines: Iterable[Line]) -> list[str]:
         return [self.rule, self.row(headers), self.rule, *map(self.row, lines)]
@@ -79,7 +75,7 @@ def _fitted(name_width: int, lines: list[Line], timings: int, *more: int) -> _Ta
     rows = [line for line in lines if not isinstance(line, str)]
 
     def widest(column: int, least: int) -> int:
-        return max([least, *(len(_printable(row[column])) for row in rows)])
+        return max([least, *(len(printable(row[column])) for row in rows)])
 
     grown = [widest(2 + column, 40) for column in range(timings)]
     return _Table(name_width or widest(0, 0), widest(1, 6), *grown, *more)
@@ -342,7 +338,7 @@ def flops_tree(trace: Result) -> str:
             flops[each] += round(event.args.get("FLOPs", 0))
     lines = [" Flops Profiler Begin ".center(100, "-")]
     for depth, event in shown:
-        name = "  " * depth + _printable(event.name.removesuffix(" dygraph"))
+        name = "  " * depth + printable(event.name.removesuffix(" dygraph"))
         latency = _scaled(event.duration_ns, ("ns", "us", "ms", "s"))
         amounts = flops[event.id], flops[event.id] * 1e9 / (event.duration_ns or 1)
         count, rate = (_scaled(amount, ("", "K", "M", "G", "T")) for amount in amounts)
