@@ -177,6 +177,8 @@ for options in ({"targets": ["tpu"]}, {"targets": []}, {"schedule": (3, 3)}, {"s
     failure(lambda: Profiler(**options).start())
 failure(lambda: profd.schedule(active=0))
 failure(lambda: profd.export_handler("out", "svg"))
+failure(lambda: profd.tensorboard_handler("job.py/out"))
+failure(lambda: profd.export_handler("/proc/sys"))
 with Profiler() as prof:
     for action in (prof.start, prof.summary, lambda: prof.step(-1), Profiler(emit_nvtx=True).start):
         failure(action)
@@ -194,6 +196,8 @@ failure(lambda: prof.export("/proc/t.json"))
         ("TypeError", "gave 2 for step 0"),
         ("ValueError", "active must be 1 or more"),
         ("ValueError", "no format named 'svg'"),
+        ("ProfilerError", "job.py/out: Not a directory"),
+        ("ProfilerWarning", "/proc/sys is not writable"),
         ("ProfilerError", "already running"),
         ("ProfilerError", "no window has ended"),
         ("ValueError", "must not be negative"),
@@ -240,6 +244,21 @@ except profd.ProfilerWarning as warning:
     say("/proc/t.json" in str(warning), seen(prof))
 """
     assert run(rig, tmp_path, script) == [[True, steps(0)]]
+
+
+def test_exports_that_fail_are_warned_of_while_the_job_runs(rig, tmp_path):
+    script = """
+import time, warnings
+with warnings.catch_warnings(record=True) as caught:
+    warnings.simplefilter("always")
+    with Profiler(schedule=profd.schedule(active=1), on_trace_ready=profd.export_handler("a b")) as prof:
+        os.rmdir("a b")
+        while not caught:
+            work(prof, 1)
+            time.sleep(0.01)
+say("cannot write" in str(caught[0].message), "/a b/" in str(caught[0].message))
+"""
+    assert run(rig, tmp_path, script) == [[True, True]]
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn"])
@@ -373,30 +392,61 @@ with profd.span("last"):
         assert Trace(tmp_path / "kept.json").one("last")["args"]["unfinished"]
 
 
-def test_a_daemon_that_dies_costs_the_job_only_its_traces(tmp_path):
-    script = """
-import warnings
+LOSE_THE_DAEMON = """
+import time, warnings
 with warnings.catch_warnings(record=True) as caught:
     warnings.simplefilter("always")
-    handler = profd.export_handler("out")
-    with Profiler(schedule=profd.schedule(wait=1, active=1), on_trace_ready=handler) as prof:
+    handler = profd.export_handler("out", "chrome")
+    with Profiler(schedule=profd.schedule(wait={wait}, active=1), on_trace_ready=handler) as prof:
+        work(prof, {wait})
         os.kill(int(os.environ["DAEMON"]), 9)
-        work(prof, 6)
-say(prof.step_num, any("window 3 has no trace" in str(each.message) for each in caught), os.listdir("out"))
+        while profd.recording():
+            time.sleep(0.001)
+        {then}
+        work(prof, 1)
+        lost = prof.result
+        work(prof, 2 * {wait} + 2)
+say(sorted({{str(each.message).partition(":")[0] for each in caught}}))
 try:
-    prof.summary()
+    lost.summary()
 except profd.ProfilerError as error:
     say("has no trace" in str(error))
 """
+
+
+@pytest.mark.parametrize("wait", [0, 1])
+def test_a_daemon_that_dies_costs_only_the_open_window(tmp_path, wait):
     with running_rig(tmp_path) as own:
-        assert run(own, tmp_path, script, DAEMON=own.daemon.pid) == [[6, True, []], True]
+        try:
+            said = run(own, tmp_path, LOSE_THE_DAEMON.format(wait=wait, then=""), DAEMON=own.daemon.pid)
+        finally:
+            os.kill(own.json("status")["pid"], signal.SIGTERM)
+    assert said == [["window 1 has no trace"], True]
+    first, second = (Trace(path) for path in sorted((tmp_path / "out").iterdir())[:2])
+    assert first.named(f"work {2 * wait + 1}") and second.named(f"work {3 * wait + 2}")
 
 
-def test_a_script_that_forgets_stop_still_gets_its_files(rig, tmp_path):
-    script = """
-prof = Profiler(schedule=profd.schedule(active=1), on_trace_ready=profd.export_handler("out"))
-prof.start()
-work(prof, 10)
+def test_a_job_runs_on_if_no_daemon_can_replace_one_that_died(tmp_path):
+    script = LOSE_THE_DAEMON.format(wait=1, then='os.environ["PROFD_RUNTIME_DIR"] = "/proc/profd"')
+    with running_rig(tmp_path) as own:
+        warnings, unreadable = run(own, tmp_path, script, DAEMON=own.daemon.pid)
+    assert warnings == [
+        "no more windows are recorded until the next start()",
+        *(f"window {number} has no trace" for number in (1, 2, 3)),
+    ]
+    assert unreadable and not list((tmp_path / "out").iterdir())
+
+
+@pytest.mark.parametrize("call", ["job()", "get_context('fork').Process(target=job).start()"])
+def test_a_script_that_forgets_stop_still_gets_its_files(rig, tmp_path, call):
+    script = f"""
+from multiprocessing import get_context
+def job():
+    prof = Profiler(schedule=profd.schedule(active=3), on_trace_ready=profd.export_handler("out"))
+    prof.start()
+    work(prof, 10)
+{call}
 """
     run(rig, tmp_path, script)
-    assert len(list(tmp_path.glob("out/*.json.gz"))) == 10
+    paths = sorted(tmp_path.glob("out/*.json.gz"))
+    assert len(paths) == 4 and Trace(paths[-1]).named("work 9")

@@ -4,16 +4,18 @@ import json
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from harness import PATIENCE_S, PROFCTL, ROOT
+from reports import data_of
 from summaries import real_trace, tables
 
 from python_rig import JOBS, PACKAGE, Trace
 from python_rig import rig as rig
 
 CASES = """schedules tables events accumulation toggling restart failure files metadata stacks observer
-refusals timeline"""
+refusals timeline resuming renumbering by_hand short"""
 
 
 def run(rig, folder, *command):
@@ -59,7 +61,21 @@ def test_what_cannot_be_honoured_raises_or_warns(outcomes):
         "own key": "profd uses the metadata key 'rank' itself, so yours is stored as 'user.rank'",
         "late key": "the metadata 'late' is in no trace so far: add it before the window ends",
         "categories": "profd does not know what tensors are for, so all memory is 'unknown'",
-        "page": "profd draws no such page: use .json, or prof.result.run('report', ...)",
+        "page": "the page is profd's report, which plots the memory of every device, with no categories",
+        "python export": "use_python_export has no effect: profd writes traces outside the job",
+        "second start": "start() has no effect: this profiler is already running",
+        "foreign profile": "this profile is PyTorch's own, so the job waits for its trace; "
+        "use profd.compat.torch.profile",
+    }
+
+
+def test_handlers_of_either_kind_mix_and_a_memory_page_is_written(outcomes):
+    page = data_of(Path(outcomes["mixtures"].pop("page")))
+    assert max(point["allocated_bytes"] for point in page["tables"]["memory-curve"]["rows"]) >= 4
+    assert outcomes["mixtures"] == {
+        "native": ["json.gz", "profd"],
+        "theirs": ["pt.trace.json"],
+        "ours": ["pt.trace.json"],
     }
 
 

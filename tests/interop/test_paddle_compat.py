@@ -55,6 +55,10 @@ def test_states_callbacks_steps_and_warnings(ours, theirs, case):
     assert ours["schedules"][case] == theirs["schedules"][case]
 
 
+def test_steps_keep_their_numbers_after_a_restart_or_a_new_step_num(ours, theirs):
+    assert ours["resumed"] == theirs["resumed"] == [["ProfileStep#2"], ["ProfileStep#35"]]
+
+
 def test_targets_with_no_collector_warn_and_are_dropped(ours, theirs):
     assert ours["missing_targets"] == theirs["missing_targets"]
     assert ours["missing_targets"][2:] == [2, ["CPU"]]
@@ -212,6 +216,7 @@ def test_what_cannot_be_honoured_raises_or_warns(ours):
         "timer only": "timer_only records no trace",
         "types alone": "custom_device_types has no effect",
         "custom device": "CUSTOM_DEVICE is not supported in current context",
+        "second start": "already running",
         "device type": "'npu'",
     }
     assert {case: text for case, text in ours["refusals"].items() if expected.pop(case) not in text} == {}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import atexit
 import contextlib
 import errno
 import json
@@ -14,6 +13,7 @@ import tempfile
 import threading
 import time
 import weakref
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -38,11 +38,20 @@ def _remove_folder(folder: Path) -> None:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-@atexit.register
-def _remove_folders() -> None:
+def remove_folders() -> None:
     """Not left to the finalizers, which would run before a profiler that is stopped at exit has exported."""
     for folder in list(_folders):
         _remove_folder(folder)
+
+
+def _repeat_while(code: int, patience_s: float, attempt: Callable[[], int]) -> bool:
+    deadline, pause = time.monotonic() + patience_s, 5e-5
+    while attempt() == -code:
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(pause)
+        pause = min(2 * pause, _LONGEST_POLL_S)
+    return True
 
 
 class Capture:
@@ -56,6 +65,7 @@ class Capture:
         _folders.add(self.folder)
         weakref.finalize(self, _remove_folder, self.folder).atexit = False
         self.running = True
+        self.id, self.lost = 0, False  # lost: the daemon has gone, or has ended it
         self.unwanted: list[int] = []  # windows; finalizers add to it, so they need no lock
         self._lock = threading.RLock()
         self._unanswered = 1
@@ -64,6 +74,7 @@ class Capture:
         self._socket.settimeout(None)
         theirs.settimeout(None)
         self._received = bytearray()
+        self._reply: dict[str, Any] = {}
         with theirs:
             # In a session of its own, it survives the Ctrl-C after which stop() still needs it.
             self._child = subprocess.Popen(
@@ -83,26 +94,23 @@ class Capture:
         reply = self._receive()
         if reply["errors"]:
             raise ProfilerError(reply["errors"][0])
-        self.id: int = reply["id"]
-        if reply["warnings"] or not self._repeat_while(errno.ENOENT, _ANNOUNCEMENT_S, 0, 0, 0, 0):
+        for other in _captures:
+            other.lost |= other.id == reply["id"]  # a new daemon counts afresh
+        self.id = reply["id"]
+        if reply["warnings"] or not _repeat_while(
+            errno.ENOENT, _ANNOUNCEMENT_S, lambda: _native.drive(self.id, 0, 0, 0, 0)
+        ):
             causes = [*reply["warnings"], "PROFD_RUNTIME_DIR may have changed since the process attached"]
             raise ProfilerError(f"the daemon does not record this process: {causes[0]}")
 
-    def _repeat_while(self, code: int, patience_s: float, *drive: int) -> bool:
-        deadline, pause = time.monotonic() + patience_s, 5e-5
-        while _native.drive(self.id, *drive) == -code:
-            if time.monotonic() > deadline:
-                return False
-            time.sleep(pause)
-            pause = min(2 * pause, _LONGEST_POLL_S)
-        return True
-
-    def drive(self, window: int, step: int, muted: int, flags: int) -> None:
-        _native.drive(self.id, window, step, muted, flags)
+    def drive(self, window: int, step: int, muted: int, flags: int) -> int:
+        result = -errno.ENOENT if self.lost else _native.drive(self.id, window, step, muted, flags)
+        self.lost = result == -errno.ENOENT
+        return result
 
     def warm_up(self, window: int, step: int, muted: int, flags: int) -> None:
         """The same, and waits until the library's own thread has the sources ready."""
-        if not self._repeat_while(errno.EAGAIN, _WARM_UP_S, window, step, muted, flags | WARM):
+        if not _repeat_while(errno.EAGAIN, _WARM_UP_S, lambda: self.drive(window, step, muted, flags | WARM)):
             warn(f"the sources were not ready within {_WARM_UP_S} s, so the window may lack its first events")
 
     def send(self, verb: str, window: int = 0, format: str = "", path: str = "") -> None:
@@ -114,36 +122,64 @@ class Capture:
             words = [os.fsencode(str(word)) + b"\0" for request in requests for word in request]
             self._socket.sendall(b"".join(words), socket.MSG_NOSIGNAL)
 
-    def _receive(self) -> dict[str, Any]:
-        """The answer to the latest request: a wait that was interrupted leaves an earlier one."""
-        while True:
+    def _ask(self, window: int) -> None:
+        self._unanswered += 1
+        self.send("wait", window)
+
+    def _receive(self, flags: int = 0) -> dict[str, Any]:
+        """The answer to the latest request, with the complaints of any earlier ones that are still unread."""
+        while self._unanswered:
             while b"\n" not in self._received:
                 data = b""
                 with contextlib.suppress(ConnectionError):
-                    data = self._socket.recv(1 << 16)
+                    data = self._socket.recv(1 << 16, flags)
                 if not data:
                     raise ProfilerError("'profctl drive' ended early, so traces are missing")
                 self._received += data
             line, _, self._received = self._received.partition(b"\n")
             self._unanswered -= 1
-            if not self._unanswered:
-                reply: dict[str, Any] = json.loads(line)
-                return reply
+            earlier, self._reply = self._reply, json.loads(line)
+            for key in earlier.keys() & {"errors", "warnings", "traces"}:
+                self._reply[key][:0] = earlier[key]
+        reply, self._reply = self._reply, {}
+        return reply
+
+    def check(self) -> None:
+        """Warns of what had gone wrong by the previous call, without waiting: stop() may be days away."""
+        with self._lock:
+            try:
+                reply = self._receive(socket.MSG_DONTWAIT)
+            except BlockingIOError:
+                return
+            except ProfilerError as error:
+                reply = {"errors": [str(error)]}
+            self._ask(0)
+        _complain(reply)
 
     def wait(self, window: int = 0) -> Path | None:
         """Returns the window's file, once it and all that was requested before are written."""
         with self._lock:
-            self._unanswered += 1
-            self.send("wait", window)
+            self._ask(window)
             reply = self._receive()
         path = self.folder / reply["file"] if reply["file"] else None
         lost = reply["errors"].pop() if window and not path else None
-        for text in dict.fromkeys([*reply["errors"], *reply["warnings"], *_shortcomings(reply["traces"])]):
-            if text != lost:
-                warn(text)
+        _complain(reply, lost)
         if lost:
             raise ProfilerError(lost)
         return path
+
+    def settle(self, window: int) -> None:
+        """The same for a caller that does not need the file."""
+        try:
+            self.wait(window)
+        except ProfilerError as error:
+            warn(str(error))
+
+    def finish(self, last_window: int) -> None:
+        try:
+            self.settle(last_window)
+        finally:
+            self.close()
 
     def find(self, window: int) -> Path:
         if self.running:
@@ -167,12 +203,18 @@ class Capture:
         self._child.returncode = 0  # not ours to wait for
 
 
-def _shortcomings(traces: list[dict[str, Any]]) -> list[str]:
-    texts = [text for trace in traces for text in trace["warnings"]]
+def _complain(reply: dict[str, Any], except_of: str | None = None) -> None:
+    traces = reply.get("traces", [])
+    texts = [
+        *reply.get("errors", []),
+        *(text for each in [reply, *traces] for text in each.get("warnings", [])),
+    ]
     if dropped := sum(trace["dropped"] for trace in traces):
         remedy = "record less, or start the job with a larger PROFD_RING_BYTES, such as 64M"
         texts.append(f"{dropped} events were dropped, so calls and times are too low; {remedy}")
-    return texts
+    for text in dict.fromkeys(texts):
+        if text != except_of:
+            warn(text)
 
 
 def _leave_to_parent() -> None:

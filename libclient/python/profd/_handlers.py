@@ -6,11 +6,11 @@ import os
 import socket
 import time
 from collections.abc import Callable
+from typing import Any
 
-from ._profctl import ProfilerError, is_url
-from ._profiler import Profiler
+from ._profctl import ProfilerError, absolute, is_url, warn
 
-Handler = Callable[[Profiler], None]
+Handler = Callable[[Any], None]
 
 _SUFFIXES = {
     "chrome": ".json.gz",
@@ -25,17 +25,26 @@ _SUFFIXES = {
 }
 
 
+def make_folder(folder: str | os.PathLike[str]) -> None:
+    try:
+        if not is_url(folder):
+            os.makedirs(folder, exist_ok=True)
+    except OSError as error:
+        raise ProfilerError(f"cannot create the folder {os.fspath(folder)}: {error.strerror}") from error
+
+
 def _handler(folder: str | os.PathLike[str], worker_name: str | None, suffixes: dict[str, str]) -> Handler:
-    def export(profiler: Profiler) -> None:
-        try:
-            if not is_url(folder):
-                os.makedirs(folder, exist_ok=True)
-        except OSError as error:
-            raise ProfilerError(f"cannot create the folder {os.fspath(folder)}: {error.strerror}") from error
+    folder = absolute(folder)
+    make_folder(folder)  # fails now, and not an hour into the job
+    if not is_url(folder) and not os.access(folder, os.W_OK | os.X_OK):
+        warn(f"the folder {folder} is not writable, so its traces will be lost; choose another")
+
+    def export(profiler: Any) -> None:
+        engine = getattr(profiler, "_engine", profiler)  # of a profiler from profd.compat
         worker = worker_name or f"{socket.gethostname()}_{os.getpid()}"
         stem = os.path.join(folder, f"{worker}.{time.time_ns()}")
         for format, suffix in suffixes.items():
-            profiler.export(stem + suffix, format, wait=False)
+            engine.export(stem + suffix, format, wait=False)
 
     return export
 

@@ -49,7 +49,7 @@ def is_url(place: str | os.PathLike[str]) -> bool:
 
 def absolute(place: str | os.PathLike[str]) -> str:
     """The job may change its folder before a path is used."""
-    return os.fspath(place) if is_url(place) else os.path.join(os.getcwd(), place)
+    return os.fspath(place) if is_url(place) or os.path.isabs(place) else os.path.join(os.getcwd(), place)
 
 
 def options(**values: object) -> list[str]:

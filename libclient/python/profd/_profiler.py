@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import atexit
-import multiprocessing
+import contextlib
+import functools
+import multiprocessing.util
 import operator
 import os
 import sys
@@ -11,7 +13,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from . import _attach, _native
-from ._capture import AT_STEP, NO_STEPS, WARM, Capture
+from ._capture import AT_STEP, NO_STEPS, WARM, Capture, remove_folders
 from ._profctl import ProfilerError, warn
 from ._result import Event, Result, Row, Window
 from ._schedule import ProfilerState, Schedule, as_schedule
@@ -84,7 +86,7 @@ class Profiler:
         self._schedule = as_schedule(schedule)
         self._on_trace_ready = on_trace_ready
         self._emit_nvtx, self._timer_only = emit_nvtx, timer_only
-        self._with_steps = True
+        self._with_steps = self._saves_at_exit = self._may_renew = True
         self._capture: Capture | None = None
         self._open: Window | None = None
         self._windows = self._muted = self._process_step = 0
@@ -108,13 +110,16 @@ class Profiler:
         """Begins step 0. Unless `timer_only`, it starts a daemon if there is none, and waits for it."""
         if self.running:
             raise ProfilerError("this profiler is already running")
-        first_step = self._first_step()
+        self._start(0)
+
+    def _start(self, first_step: int) -> None:
         state = self._state_of(first_step)
         self._attach()
         self._capture = None if self._timer_only else Capture(self._sources)
         self._windows, self._muted, self.step_num = 0, 0, first_step
-        self.state, self.previous_state = state, CLOSED
+        self.state, self.previous_state, self._may_renew = state, CLOSED, True
         _running.append(self)
+        _watch_process_exit(os.getpid())
         if self._with_steps and (self._schedule or self._timer_only):
             _stepping.append(self)
         _share_state()
@@ -128,9 +133,6 @@ class Profiler:
             _native.excuse_step()
         self._process_step = _native.current_step()
         self._clock = StepClock()
-
-    def _first_step(self) -> int:
-        return 0
 
     def _attach(self) -> None:
         if self._emit_nvtx and not _attach.mirror_to_nvtx():
@@ -202,6 +204,8 @@ class Profiler:
             self._keep(finished)
         if calls_back:
             self._call_back_between_windows()
+        if finished and self._capture:
+            self._capture.check()
 
     def _call_back_between_windows(self) -> None:
         assert self._on_trace_ready
@@ -218,8 +222,22 @@ class Profiler:
 
     def _begin_window(self) -> None:
         assert self._capture
+        if self._capture.lost and self._may_renew:
+            self._renew(self._capture)
         self._windows += 1
         self._open = Window(self._capture, self._windows)
+
+    def _renew(self, lost: Capture) -> None:
+        """A schedule may run for days, and outlast its daemon."""
+        try:
+            self._capture = Capture(self._sources)
+        except ProfilerError as error:
+            self._may_renew = False  # each try could hold the job up
+            warn(f"no more windows are recorded until the next start(): {error}")
+            return
+        last_window, self._windows = self._windows, 0
+        self._capture.warm_up(0, 0, self._muted, 0)
+        lost.finish(last_window)
 
     def _keep(self, window: Result) -> None:
         self.result = window
@@ -261,12 +279,7 @@ class Profiler:
                 if on_trace_ready:
                     on_trace_ready(self)
         finally:
-            try:
-                capture.wait(self._windows)
-            except ProfilerError as error:
-                warn(str(error))
-            finally:
-                capture.close()
+            capture.finish(self._windows)
 
     @property
     def last_step(self) -> Step | None:
@@ -306,8 +319,17 @@ class Profiler:
 
 
 def _stop_all() -> None:
-    while _running:
-        _running[-1]._stop(None)
+    with contextlib.ExitStack() as stops:  # one that raises does not keep the others from stopping
+        stops.callback(remove_folders)
+        for each in _running:
+            stops.callback(each._stop, each._on_trace_ready if each._saves_at_exit else None)
+
+
+@functools.cache
+def _watch_process_exit(_pid: int) -> None:
+    """A forked child of multiprocessing runs no atexit handler."""
+    if multiprocessing.parent_process():
+        multiprocessing.util.Finalize(None, _stop_all, exitpriority=100)
 
 
 def _leave_to_parent() -> None:

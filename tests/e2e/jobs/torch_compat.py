@@ -148,6 +148,55 @@ def restart(api, folder):
     return seen, run(prof, train, 2)
 
 
+def resuming(api, folder):
+    """As torchtitan does after loading a checkpoint."""
+    seen = []
+
+    def ready(prof):
+        seen.append([prof.step_num, [each.trace_name for each in prof.events() if "Step" in each.name]])
+
+    prof = api.profile(schedule=api.schedule(wait=2, warmup=1, active=2), on_trace_ready=ready)
+    with prof:
+        prof.start()  # a common slip, which the original allows while it waits
+        prof.step_num = 1000
+        for _ in range(6):
+            prof.step()
+    return seen, prof.step_num
+
+
+def renumbering(api, folder):
+    """As Lightning does: its schedule keeps a count of its own, and it sets the handler late."""
+    asked, seen = [], []
+    plan = api.schedule(wait=1, warmup=1, active=2)
+    with api.profile(schedule=lambda step: asked.append(step) or plan(len(asked) - 1)) as prof:
+        for _ in range(5):
+            prof.on_trace_ready = lambda prof: seen.append(counts(prof))
+            prof.step_num = 0
+            torch.ones(1)
+            prof.step()
+    return asked, seen
+
+
+def by_hand(api, folder):
+    seen = []
+    prof = api.profile(on_trace_ready=seen.append, experimental_config=api._ExperimentalConfig())
+    for make in torch.ones, torch.eye:
+        prof.prepare_trace()
+        torch.rand(1)
+        prof.start_trace()
+        make(1)
+        prof.stop_trace()
+        seen.append(counts(prof))
+    inner = prof.profiler
+    return seen, layout(inner.table()), inner.self_cpu_time_total > 0
+
+
+def short(api, folder):
+    with api.profile(schedule=api.schedule(wait=1, warmup=2, active=2)) as prof:
+        prof.step()
+    return len(prof.events()), prof.key_averages().table()
+
+
 def failure(api, folder):
     train, seen = trainer(api), []
     schedule = api.schedule(wait=0, warmup=1, active=5)
@@ -262,6 +311,29 @@ def timeline(api, folder):
     return len(times) == len(sizes), max(sizes, key=sum), sizes[-1], changes, kept.nbytes
 
 
+def mixtures(api):
+    for name, make, handler in (
+        ("native", api.profile, profd.export_handler),
+        ("theirs", api.profile, torch.profiler.tensorboard_trace_handler),
+        ("ours", torch.profiler.profile, api.tensorboard_trace_handler),
+    ):
+        with make(on_trace_ready=handler(f"mixed/{name}", worker_name="w")):
+            torch.ones(1)
+    with api.profile(profile_memory=True) as prof:
+        torch.ones(1)
+    prof.export_memory_timeline("page.html")
+    found = {
+        path.name: sorted(name.split(".", 2)[2] for name in os.listdir(path))
+        for path in Path("mixed").iterdir()
+    }
+    return {**found, "page": os.path.abspath("page.html")}
+
+
+def start_twice(api):
+    with api.profile() as prof:
+        prof.start()
+
+
 def complaints(api):
     with api.profile(profile_memory=True) as prof:
         torch.ones(1)
@@ -278,13 +350,16 @@ def complaints(api):
         "late key": lambda: prof.add_metadata("late", "3"),
         "categories": lambda: prof.export_memory_timeline("memory.json"),
         "page": lambda: prof.export_memory_timeline("memory.html"),
+        "python export": lambda: prof.export_chrome_trace("trace.json", use_python_export=True),
+        "second start": lambda: start_twice(api),
+        "foreign profile": lambda: api.tensorboard_trace_handler("log")(torch.profiler.profile()),
     }
     found = {}
     warnings.simplefilter("error")
     for name, action in actions.items():
         try:
             action()
-        except (Warning, NotImplementedError) as complaint:
+        except Warning as complaint:
             found[name] = str(complaint)
     return found
 
@@ -315,4 +390,8 @@ def outcomes(api):
 
 warnings.simplefilter("ignore")
 both = {"torch": outcomes(torch.profiler), "profd": outcomes(profd.compat.torch)}
-print(json.dumps({**both, "times": times(profd.compat.torch), "complaints": complaints(profd.compat.torch)}))
+print(
+    json.dumps(
+        {**both, **{part.__name__: part(profd.compat.torch) for part in (times, mixtures, complaints)}}
+    )
+)

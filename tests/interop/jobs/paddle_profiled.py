@@ -104,6 +104,22 @@ def schedules():
     return {name: run(steps, **options)[1] for name, (steps, options) in cases.items()}
 
 
+def resumed():
+    seen = []
+    prof = profiler.Profiler(
+        scheduler=profiler.make_scheduler(closed=1, ready=1, record=1),
+        on_trace_ready=lambda prof: seen.append(
+            [name for name in counts(prof.profiler_result) if "Step#" in name]
+        ),
+    )
+    for skipped in 0, 30:
+        with prof:
+            prof.step_num += skipped
+            for _ in range(3):
+                prof.step()
+    return seen
+
+
 def files():
     run(2, scheduler=(1, 2), on_trace_ready=None)
     run(2, scheduler=(1, 2), on_trace_ready=profiler.export_chrome_tracing("json", "worker"))
@@ -165,9 +181,10 @@ def refusals():
                 return f"{type(error).__name__}: {error}"
         return " ".join(str(each.message) for each in warned)
 
-    def started(**options):
-        with profiler.Profiler(on_trace_ready=id, **options):
-            pass
+    def started(again=False, **options):
+        with profiler.Profiler(on_trace_ready=id, **options) as prof:
+            if again:
+                prof.start()
 
     prof, idle = run(1)[0], profiler.Profiler()
     return {
@@ -187,13 +204,14 @@ def refusals():
         "timer only": outcome(profiler.Profiler, timer_only=True, record_shapes=True),
         "types alone": outcome(profiler.Profiler, targets=[Target.CPU], custom_device_types=["npu"]),
         "custom device": outcome(started, targets=[Target.CPU, Target.CUSTOM_DEVICE]),
+        "second start": outcome(started, again=True),
         "device type": outcome(started, custom_device_types=["npu"]),
     }
 
 
 loader = iter(paddle.io.DataLoader(Points(), batch_size=4))
 train(next(loader))  # the first update also makes the optimizer's state
-report = {part.__name__: part() for part in (schedules, files, tables, missing_targets)}
+report = {part.__name__: part() for part in (schedules, resumed, files, tables, missing_targets)}
 report["tables"]["open"] = stopped_while_recording()
 report["timer"] = [timer(28), timer(None)]
 if profiler is not paddle.profiler:

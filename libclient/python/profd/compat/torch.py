@@ -20,6 +20,7 @@ from torch.profiler import (
     schedule,
     supported_activities,
 )
+from torch.profiler import tensorboard_trace_handler as _original_handler
 
 from .. import _native
 from .._handlers import tensorboard_handler
@@ -52,6 +53,18 @@ _OWN_KEYS = {
 }
 
 
+def __getattr__(name: str) -> Any:
+    """What scripts take from torch.profiler, though it does not export it."""
+    if name not in ("_ExperimentalConfig", "RecordScope", "itt"):
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(torch.profiler, name)
+
+
+def _check_python_export(wanted: bool) -> None:
+    if wanted:
+        warn("use_python_export has no effect: profd writes traces outside the job")
+
+
 def record_function(name: str, args: str | None = None) -> _native.Span:
     """A `with` block or decorator that labels code. It is profd.span."""
     return _native.span(name, args=None if args is None else {"args": args})
@@ -64,8 +77,16 @@ def tensorboard_trace_handler(
     use_python_export: bool = False,
 ) -> Callable[[profile], None]:
     """Has each window written outside the job. The files are whole when stop() returns."""
-    export = tensorboard_handler(dir_name, worker_name, use_gzip)
-    return lambda profiler: export(profiler._engine)
+    _check_python_export(use_python_export)
+
+    def handle(profiler: object) -> None:
+        if isinstance(profiler, profile):
+            tensorboard_handler(dir_name, worker_name, use_gzip)(profiler)  # the folder is made only now
+            return
+        warn("this profile is PyTorch's own, so the job waits for its trace; use profd.compat.torch.profile")
+        _original_handler(os.fspath(dir_name), worker_name, use_gzip)(profiler)
+
+    return handle
 
 
 def _activities(given: Iterable[Any] | None, use_cuda: bool | None) -> set[ProfilerActivity]:
@@ -106,7 +127,7 @@ class _Engine(Profiler):
 
     def __init__(self, owner: profile, **options: Any) -> None:
         super().__init__(**options)
-        self._with_steps = owner.record_steps
+        self._with_steps, self._saves_at_exit = owner.record_steps, False
         self._observer = owner.execution_trace_observer
         self.accumulated: list[Result] | None = [] if owner.acc_events else None
         self.trace_id_callback = owner.custom_trace_id_callback
@@ -114,13 +135,10 @@ class _Engine(Profiler):
         if "cpu" in self._sources:
             self._sources.append("links")
 
-    def _first_step(self) -> int:
-        return self.step_num
-
     def _begin_window(self) -> None:
         if self.trace_id_callback:
             if self._capture and self._windows:  # a window takes in metadata until it is written
-                self._capture.wait(self._windows)
+                self._capture.settle(self._windows)
             self.trace_id = self.trace_id_callback()
         _native.set_metadata("trace_id", self.trace_id)
         if self._observer:
@@ -171,14 +189,13 @@ class profile:
         self.use_device = "cuda" if "gpu" in _targets(self.activities) else None
         self._metadata: dict[str, object] = {flag: 1 for flag in _FLAGS if getattr(self, flag)}
         self._started = False
-        self._asked: tuple[int, ProfilerAction] = 0, self.schedule(0)
-        self._state_of(0)
-        self._events: tuple[Result, EventList] | None = None
+        self.step_num, self.current_action = 0, self._action_of(0)
+        self._events: tuple[Result | None, EventList] | None = None
         on_cpu = ProfilerActivity.CPU in self.activities
         self._engine = _Engine(
             self,
             targets=_targets(self.activities),
-            schedule=self._state_of,
+            schedule=lambda step: _STATES[self.current_action],
             on_trace_ready=self._trace_ready,
             with_flops=on_cpu and (record_shapes or with_flops),  # shapes, and the concrete inputs with them
             profile_memory=profile_memory,
@@ -186,27 +203,17 @@ class profile:
             with_modules=on_cpu and (with_stack or with_modules),
         )
 
-    def _state_of(self, step: int) -> ProfilerState:
-        """Asks once for each step, as a schedule may keep state."""
-        action = self._asked[1] if self._asked[0] == step else self.schedule(step)
+    def _action_of(self, step: int) -> ProfilerAction:
+        action = self.schedule(step)
         if action not in _STATES:
             raise ValueError(
                 f"a schedule must return NONE, WARMUP, RECORD or RECORD_AND_SAVE, not {action!r}"
             )
-        self._asked = step, action
-        return _STATES[action]
+        return action
 
     def _trace_ready(self, _engine: Profiler) -> None:
         if self.on_trace_ready:
             self.on_trace_ready(self)
-
-    @property
-    def step_num(self) -> int:
-        return self._engine.step_num
-
-    @property
-    def current_action(self) -> ProfilerAction:
-        return self._asked[1]
 
     def __enter__(self) -> profile:
         self.start()
@@ -218,12 +225,18 @@ class profile:
             self.execution_trace_observer.cleanup()
 
     def start(self) -> None:
+        if self._engine.running:
+            warn("start() has no effect: this profiler is already running")
+            return
+        self._engine._start(self.step_num)
         self._started = True
-        self._engine.start()
         for key, value in self._metadata.items():
             _native.set_metadata(key, value)
 
     def stop(self) -> None:
+        self._stop(self._trace_ready)
+
+    def _stop(self, on_trace_ready: Callable[[Profiler], None] | None) -> None:
         if not self._engine.running:
             return
         try:
@@ -232,7 +245,7 @@ class profile:
                 torch.cuda.synchronize()
         finally:
             try:
-                self._engine.stop()
+                self._engine._stop(on_trace_ready)
             finally:
                 for key in [*self._metadata, "trace_id"]:
                     _native.set_metadata(key, None)
@@ -240,7 +253,23 @@ class profile:
     def step(self) -> None:
         if not self._started:  # the original needs no start() before a schedule's first window
             self.start()
-        self._engine.step()
+        if self._engine.running:
+            self.current_action = self._action_of(self.step_num + 1)
+            self._engine.step_num = self.step_num  # which trainers set, as after loading a checkpoint
+            self.step_num += 1
+            self._engine.step()
+
+    def prepare_trace(self) -> None:
+        self._engine._attach()
+
+    def start_trace(self) -> None:
+        """With stop_trace(), records one window by hand, and calls no handler."""
+        self.stop_trace()
+        self.current_action = ProfilerAction.RECORD
+        self.start()
+
+    def stop_trace(self) -> None:
+        self._stop(None)
 
     def toggle_collection_dynamic(self, enable: bool, activities: Iterable[ProfilerActivity]) -> None:
         self._engine.collect(enable, _targets(activities))
@@ -280,9 +309,11 @@ class profile:
         return self if self._started else None
 
     def _reading(self) -> _torch_events.Reading:
-        latest = self._engine._finished()
+        ended_early = self._started and not self._engine.running and not self.result
+        if ended_early:
+            warn("there are no events: the profiler stopped before its schedule recorded a step")
         return _torch_events.Reading(
-            self._engine.accumulated or [latest],
+            [] if ended_early else self._engine.accumulated or [self._engine._finished()],
             self.use_device,
             self.record_shapes or self.with_flops,
             self.profile_memory,
@@ -301,9 +332,8 @@ class profile:
         return self._reading().averages(group_by_input_shape, group_by_stack_n)
 
     def events(self) -> EventList:
-        reading = self._reading()
-        if not self._events or self._events[0] is not reading.results[-1]:
-            self._events = reading.results[-1], reading.events()
+        if not self._events or self._events[0] is not self.result:
+            self._events = self.result, self._reading().events()
         return self._events[1]
 
     function_events = property(events)
@@ -311,7 +341,15 @@ class profile:
     def total_average(self) -> FunctionEventAvg:
         return self.key_averages().total_average()  # type: ignore[no-untyped-call, no-any-return]
 
+    def table(self, *args: Any, **kwargs: Any) -> str:
+        return str(self.events().table(*args, **kwargs))  # type: ignore[no-untyped-call]
+
+    @property
+    def self_cpu_time_total(self) -> float:
+        return float(self.key_averages().self_cpu_time_total)
+
     def export_chrome_trace(self, path: str | os.PathLike[str], use_python_export: bool = False) -> None:
+        _check_python_export(use_python_export)
         self._engine.export(path, "chrome")
 
     def export_stacks(self, path: str, metric: str = "self_cpu_time_total") -> None:
@@ -323,9 +361,9 @@ class profile:
         if not self.profile_memory:
             raise ValueError("export_memory_timeline() needs profile_memory=True")
         if os.fspath(path).endswith(".html"):
-            raise NotImplementedError(
-                "profd draws no such page: use .json, or prof.result.run('report', ...)"
-            )
+            warn("the page is profd's report, which plots the memory of every device, with no categories")
+            self._engine._finished().run("report", f"--output={os.fspath(path)}")
+            return
         warn("profd does not know what tensors are for, so all memory is 'unknown'")
         place = torch.device(device or ("cuda:0" if torch.cuda.is_available() else "cpu"))
         _torch_events.write_memory_timeline(self._engine._finished(), os.fspath(path), place)

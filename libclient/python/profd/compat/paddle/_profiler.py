@@ -24,6 +24,7 @@ from paddle.profiler import (
 from paddle.profiler.timer import benchmark
 
 from ... import _paddle, _profctl, _profiler, _schedule
+from ..._handlers import make_folder
 from ..._profctl import ProfilerError, warn
 from ..._result import Result
 from . import _summary, _timer
@@ -74,10 +75,7 @@ class ProfilerResult:
 
 
 def _handler(dir_name: str, worker_name: str | None, format: str) -> Callable[[Any], None]:
-    try:
-        os.makedirs(dir_name, exist_ok=True)
-    except OSError as error:
-        raise ProfilerError(f"cannot create the folder {dir_name}: {error.strerror}") from error
+    make_folder(dir_name)
 
     def export(profiler: Profiler) -> None:
         worker = worker_name or f"host_{socket.gethostname()}pid_{os.getpid()}"
@@ -168,6 +166,7 @@ class Profiler:
             emit_nvtx=emit_nvtx,
             timer_only=timer_only,
         )
+        self._engine._saves_at_exit = False
 
     def _choose_targets(self, given: set[ProfilerTarget], device_types: Sequence[str]) -> None:
         if not all(isinstance(target, ProfilerTarget) for target in given):
@@ -227,7 +226,10 @@ class Profiler:
         self.stop()
 
     def start(self) -> None:
-        self._engine.start()
+        if self._engine.running:
+            warn("start() has no effect: this profiler is already running")
+            return
+        self._engine._start(self.step_num)
         if not self.timer_only or self.emit_nvtx:
             _paddle.record_details(True)
         try:
@@ -257,6 +259,7 @@ class Profiler:
         benchmark().step(num_samples)
         if not self.timer_only:
             self.previous_state, self.current_state = self.current_state, self._state_of(self.step_num + 1)
+            self._engine.step_num = self.step_num  # which the script may have set
             self.step_num += 1
             if self.previous_state not in _RECORDING and self.current_state in _RECORDING:
                 self._ticks = _system_ticks()
