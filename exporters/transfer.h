@@ -20,7 +20,7 @@ int transfer_check(const char *url, struct error *err);
 int transfer_put(int fd, const char *url, int (*progress)(void *context, double fraction), void *context,
                  struct error *err);
 
-/* Appends the name of each object directly under a prefix, with a NUL after it. */
+/* Appends the name of all that is directly under a prefix, with a NUL after it. A folder's ends in "/". */
 int transfer_list(const char *url, struct buffer *names, struct error *err);
 
 /* Returns a pipe that gives an object's bytes. Only transfer_finish() tells whether those were all. */

@@ -76,6 +76,9 @@ static int list(const char *url, struct buffer *names, struct error *err)
 	for (struct dirent *file; (file = readdir(folder));)
 		if (fstatat(dirfd(folder), file->d_name, &status, 0) == 0 && S_ISREG(status.st_mode))
 			buffer_add(names, file->d_name, strlen(file->d_name) + 1);
+		else if (fstatat(dirfd(folder), file->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+		         S_ISDIR(status.st_mode))
+			buffer_printf(names, "%s/%c", file->d_name, '\0');
 	closedir(folder);
 	return 0;
 }

@@ -1,5 +1,4 @@
-/* rclone:REMOTE:PATH, and gs:// and az://, which stand for the remotes named gs and az. The user's own rclone
- * config says how to log in, so nothing here reaches for a role that it was not told to use. */
+/* rclone:REMOTE:PATH, gs://BUCKET/KEY and az://CONTAINER/KEY, through the program rclone. */
 #include <errno.h>
 #include <poll.h>
 #include <sys/mman.h>
@@ -7,6 +6,7 @@
 
 #include "child.h"
 #include "files.h"
+#include "rclone_target.h"
 #include "sink.h"
 #include "url.h"
 
@@ -18,12 +18,6 @@ enum {
 	NO_FILE = 4,
 	FATAL = 7,
 };
-
-static char *remote_path(const char *url)
-{
-	const char *place = url_place(url);
-	return *url == 'r' ? xstrdup(place) : xasprintf("%.2s:%s", url, place);
-}
 
 static int open_rclone(__attribute__((unused)) const struct sink_options *options,
                        __attribute__((unused)) struct error *err)
@@ -59,6 +53,7 @@ static bool is_refusal(const char *text)
 		"permission denied",
 		"x509:",
 		"Failed to load config",
+		"could not find default credentials",
 	};
 	for (size_t i = 0; i < COUNT_OF(signs); i++)
 		if (strstr(text, signs[i]))
@@ -83,14 +78,10 @@ static int explain(const char *path, int status, const char *messages, struct er
 {
 	if (status == NO_FOLDER || status == NO_FILE)
 		return error_set(err, ENOENT, "rclone finds no such bucket, folder or file");
-	int remote_bytes = (int)strcspn(path, ":");
 	if (strstr(messages, "didn't find section in config file"))
 		return error_set(err, EINVAL,
-		                 "rclone has no remote named '%.*s'; make it with 'rclone config%s'",
-		                 remote_bytes, path,
-		                 strncmp(path, "gs:", 3) == 0   ? " create gs gcs"
-		                 : strncmp(path, "az:", 3) == 0 ? " create az azureblob"
-		                                                : "");
+		                 "rclone has no remote named '%.*s'; make it with 'rclone config'",
+		                 (int)strcspn(path, ":"), path);
 	AUTO_BUFFER struct buffer text = {0};
 	add_last_message(&text, messages);
 	return error_set(err, status == FATAL || is_refusal(messages) ? EACCES : EAGAIN,
@@ -110,12 +101,11 @@ static void watch(struct child *child, struct buffer *messages)
 	}
 }
 
-static int run(const char *verb, const char *option, const char *url, int input, int output,
-               struct error *err)
+/* `path` may be NULL. */
+static int run(const char *verb, const char *path, int input, int output, struct error *err)
 {
-	AUTO_FREE char *path = remote_path(url);
 	struct child child;
-	int result = child_start(&child, "rclone", (const char *[]){verb, option, "--", path, NULL}, input,
+	int result = child_start(&child, "rclone", (const char *[]){verb, "--quiet", "--", path, NULL}, input,
 	                         output);
 	if (result == -ENOENT)
 		return error_set(
@@ -128,33 +118,54 @@ static int run(const char *verb, const char *option, const char *url, int input,
 	int status = child_finish(&child, &messages);
 	if (status == 0)
 		return 0;
-	return sink_stopping ? sink_stopped(err) : explain(path, status, buffer_text(&messages), err);
+	return sink_stopping ? sink_stopped(err) : explain(path ?: "", status, buffer_text(&messages), err);
+}
+
+static int ask(const char *verb, const char *path, struct buffer *answer, struct error *err)
+{
+	AUTO_CLOSE int lines = memfd_create("answer", MFD_CLOEXEC);
+	if (lines < 0)
+		return error_errno(err, errno, "cannot run rclone");
+	int result = run(verb, path, -1, lines, err);
+	lseek(lines, 0, SEEK_SET);
+	child_read(lines, answer);
+	return result;
+}
+
+/* The caller frees the path. */
+static int find_path(const char *url, char **ret_path, struct error *err)
+{
+	AUTO_BUFFER struct buffer remotes = {0};
+	int result = rclone_has_default(url) ? ask("listremotes", NULL, &remotes, err) : 0;
+	if (result < 0)
+		return result;
+	struct rclone_target target = rclone_target(url, buffer_text(&remotes));
+	for (const char **variable = target.switch_on; *variable; variable++)
+		setenv(*variable, "true", 0);
+	*ret_path = target.path;
+	return 0;
 }
 
 static int put(const char *url, int fd, __attribute__((unused)) uint64_t bytes, struct error *err)
 {
-	return run("rcat", "--quiet", url, fd, -1, err);
+	AUTO_FREE char *path = NULL;
+	return find_path(url, &path, err) ?: run("rcat", path, fd, -1, err);
 }
 
 /* Given a file, rclone lists that file. */
-static int list_files(const char *url, struct buffer *names, struct error *err)
+static int list_path(const char *path, struct buffer *names, struct error *err)
 {
-	AUTO_CLOSE int lines = memfd_create("names", MFD_CLOEXEC);
-	if (lines < 0)
-		return error_errno(err, errno, "cannot run rclone");
-	int result = run("lsf", "--files-only", url, -1, lines, err);
-	lseek(lines, 0, SEEK_SET);
-	child_read(lines, names);
+	int result = ask("lsf", path, names, err);
 	for (size_t i = 0; i < names->size; i++)
 		if (names->data[i] == '\n')
 			names->data[i] = '\0';
-	return result;
+	return result == -ENOENT ? 0 : result;
 }
 
 static int list(const char *url, struct buffer *names, struct error *err)
 {
-	int result = list_files(url, names, err);
-	return result == -ENOENT ? 0 : result;
+	AUTO_FREE char *path = NULL;
+	return find_path(url, &path, err) ?: list_path(path, names, err);
 }
 
 /* Keys that may only write are not refused for that. */
@@ -169,11 +180,12 @@ static int check(const char *url, struct error *err)
 static int get(const char *url, int output, struct error *err)
 {
 	AUTO_BUFFER struct buffer names = {0};
-	int result = list(url, &names, err);
+	AUTO_FREE char *path = NULL;
+	int result = find_path(url, &path, err) ?: list_path(path, &names, err);
 	const char *name = url_name(url);
 	if (result == 0 && (names.size != strlen(name) + 1 || strcmp(names.data, name) != 0))
 		return error_set(err, ENOENT, "there is no such object");
-	return result ?: run("cat", "--quiet", url, -1, output, err);
+	return result ?: run("cat", path, -1, output, err);
 }
 
 const struct sink sink_rclone = {.open = open_rclone, .check = check, .put = put, .get = get, .list = list};

@@ -158,6 +158,13 @@ static int get(const char *url, int output, struct error *err)
 	return s3_send(&request, err);
 }
 
+static void add_names(struct buffer *names, const char *xml, const char *element, size_t skipped)
+{
+	for (char *key; (key = s3_next_element(&xml, element)); free(key))
+		if (strlen(key) > skipped)
+			buffer_add(names, key + skipped, strlen(key + skipped) + 1);
+}
+
 /* Replaces `*token` with that of the next page, or NULL. */
 static int list_page(const char *url, const char *most, char **token, struct buffer *names, struct error *err)
 {
@@ -181,10 +188,8 @@ static int list_page(const char *url, const char *most, char **token, struct buf
 		return not_s3(err);
 	if (strstr(at, "<IsTruncated>true"))
 		*token = s3_element(at, "NextContinuationToken");
-	size_t skipped = strlen(prefix.key);
-	for (char *key; (key = s3_next_element(&at, "Key")); free(key))
-		if (strlen(key) > skipped)
-			buffer_add(names, key + skipped, strlen(key + skipped) + 1);
+	add_names(names, at, "Key", strlen(prefix.key));
+	add_names(names, at, "Prefix", strlen(prefix.key));
 	return 0;
 }
 

@@ -60,7 +60,7 @@ static const struct {
 	{"NoSuchKey", ENOENT, NULL},
 	{"NoSuchUpload", EAGAIN, NULL},
 	{"OperationAborted", EAGAIN, NULL},
-	{"PermanentRedirect", EINVAL, "give the endpoint and region of the bucket"},
+	{"PermanentRedirect", EINVAL, "give the bucket's region, in AWS_REGION or the rule's Region"},
 	{"PreconditionFailed", EINVAL, "the object changed while it was being read"},
 	{"RequestTimeTooSkewed", EINVAL, "set this machine's clock"},
 	{"RequestTimeout", EAGAIN, NULL},

@@ -114,36 +114,31 @@ int s3_connect(const struct sink_options *options, struct error *err)
 	return result;
 }
 
-/* Other servers need a wildcard in DNS for it, and no certificate covers a name with dots. */
-static bool has_virtual_host(const char *bucket)
-{
-	if (strcmp(settings.addressing, "auto") != 0)
-		return strcmp(settings.addressing, "virtual") == 0;
-	return strstr(settings.host, ".amazonaws.com") && !strpbrk(bucket, "._");
-}
-
 /* Sets the URL, and returns the headers. */
 static struct curl_slist *address(const struct exchange *exchange)
 {
 	const struct s3_request *request = exchange->request;
-	bool virtual = has_virtual_host(request->bucket);
+	bool virtual = s3_has_virtual_host(&settings, request->bucket);
 	AUTO_FREE char *host = virtual ? xasprintf("%s.%s", request->bucket, settings.host)
 	                               : xstrdup(settings.host);
 	AUTO_BUFFER struct buffer path = {0}, lines = {0};
 	buffer_printf(&path, "/%s%s", virtual ? "" : request->bucket, !virtual && *request->key ? "/" : "");
 	s3_add_encoded(&path, request->key, true);
-	struct s3_message message = {request->method,          host,
-	                             buffer_text(&path),       request->query ?: "",
-	                             exchange->digests.sha256, time(NULL)};
+	struct s3_message message = {
+		.method = request->method,
+		.host = host,
+		.path = buffer_text(&path),
+		.query = request->query ?: "",
+		.sha256 = exchange->digests.sha256,
+		.md5 = request->bytes && *exchange->digests.md5 ? exchange->digests.md5 : NULL,
+		.content_type = request->content_type,
+		.time = time(NULL),
+	};
 	AUTO_FREE char *url = xasprintf("%s%s%s%s%s", settings.scheme, host, message.path,
 	                                request->query ? "?" : "", message.query);
 	curl_easy_setopt(curl, CURLOPT_URL, url);
 
 	s3_sign(&settings, &message, &lines);
-	if (request->bytes && *exchange->digests.md5)
-		buffer_printf(&lines, "content-md5:%s\n", exchange->digests.md5);
-	if (request->content_type)
-		buffer_printf(&lines, "content-type:%s\n", request->content_type);
 	if (exchange->resumes)
 		buffer_printf(&lines, "range:bytes=%" PRIu64 "-\nif-match:%s\n", exchange->delivered,
 		              request->etag);

@@ -1,5 +1,6 @@
 #include "s3_settings.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <unistd.h>
 
@@ -159,14 +160,34 @@ static int load_keys(struct s3_settings *settings, const struct profile *profile
 	return 0;
 }
 
+/* A profile may name a [services NAME] section, whose word comes before its own. */
+static char *find_endpoint(const struct profile *profile)
+{
+	AUTO_FREE char *name = choose(NULL, profile, "services");
+	AUTO_FREE char *title = name ? xasprintf("services %s", name) : NULL;
+	struct profile services = *profile;
+	services.name = title;
+	char *endpoint = title ? find_in_file(&services, CONFIG_FILE, "endpoint_url") : NULL;
+	return endpoint ?: choose(NULL, profile, "endpoint_url");
+}
+
+/* A region such as "auto" belongs to another service, whose endpoint was forgotten. */
+static int use_aws(struct s3_settings *settings, struct error *err)
+{
+	const char *region = settings->region, *dash = strrchr(region, '-');
+	if (region[strspn(region, "abcdefghijklmnopqrstuvwxyz0123456789-")] || !dash || !isdigit(dash[1]))
+		return error_set(err, EINVAL,
+		                 "'%s' is no region of AWS; for another service, set AWS_ENDPOINT_URL, "
+		                 "endpoint_url in ~/.aws/config, or the rule's Endpoint",
+		                 region);
+	settings->scheme = xstrdup("https://");
+	settings->host =
+		xasprintf("s3.%s.amazonaws.com%s", region, strncmp(region, "cn-", 3) == 0 ? ".cn" : "");
+	return 0;
+}
+
 static int split_endpoint(struct s3_settings *settings, const char *endpoint, struct error *err)
 {
-	if (!endpoint)
-		return error_set(
-			err, EINVAL,
-			"no S3 server is named: set AWS_ENDPOINT_URL, endpoint_url in ~/.aws/config, or the "
-			"rule's Endpoint; that of AWS is https://s3.%s.amazonaws.com",
-			settings->region);
 	if (url_check_endpoint(endpoint, err) < 0)
 		return -EINVAL;
 	const char *host = url_place(endpoint);
@@ -191,10 +212,9 @@ static int load_server(struct s3_settings *settings, const struct sink_options *
 	AUTO_FREE char *attempts = choose(sink_variable("AWS_MAX_ATTEMPTS"), profile, "max_attempts");
 	if (attempts && parse_int(attempts, 1, 100, &settings->attempts, err) < 0)
 		return error_wrap(err, -EINVAL, "AWS_MAX_ATTEMPTS");
-	AUTO_FREE char *endpoint = choose(
-		options->endpoint ?: sink_variable("AWS_ENDPOINT_URL_S3") ?: sink_variable("AWS_ENDPOINT_URL"),
-		profile, "endpoint_url");
-	return split_endpoint(settings, endpoint, err);
+	const char *given = options->endpoint ?: sink_variable("AWS_ENDPOINT_URL_S3") ?: sink_variable("AWS_ENDPOINT_URL");
+	AUTO_FREE char *endpoint = given ? xstrdup(given) : find_endpoint(profile);
+	return endpoint ? split_endpoint(settings, endpoint, err) : use_aws(settings, err);
 }
 
 int s3_settings_load(struct s3_settings *settings, const struct sink_options *options, struct error *err)
@@ -205,6 +225,14 @@ int s3_settings_load(struct s3_settings *settings, const struct sink_options *op
 	return read_files(&profile, err)
 	               ?: load_keys(settings, &profile, !options->profile, err)
 	               ?: load_server(settings, options, &profile, err);
+}
+
+/* Other servers need a wildcard in DNS for it, and no certificate covers a name with dots. */
+bool s3_has_virtual_host(const struct s3_settings *settings, const char *bucket)
+{
+	if (strcmp(settings->addressing, "auto") != 0)
+		return strcmp(settings->addressing, "virtual") == 0;
+	return strstr(settings->host, ".amazonaws.com") && !strpbrk(bucket, "._");
 }
 
 void s3_settings_done(struct s3_settings *settings)

@@ -103,13 +103,19 @@ void s3_sign(const struct s3_settings *settings, const struct s3_message *messag
 	strftime(stamp, sizeof stamp, "%Y%m%dT%H%M%SZ", gmtime_r(&message->time, &(struct tm){0}));
 	AUTO_FREE char *day = xmemdup(stamp, strlen("YYYYMMDD"));
 	AUTO_FREE char *scope = xasprintf("%s/%s/s3/aws4_request", day, settings->region);
-	AUTO_FREE char *names = xasprintf("host;x-amz-content-sha256;x-amz-date%s",
-	                                  settings->token ? ";x-amz-security-token" : "");
+	const char *sorted[][2] = {
+		{"content-md5", message->md5}, {"content-type", message->content_type},
+		{"host", message->host},       {"x-amz-content-sha256", message->sha256},
+		{"x-amz-date", stamp},         {"x-amz-security-token", settings->token},
+	};
+	AUTO_BUFFER struct buffer list = {0};
 	size_t first = headers->size;
-	buffer_printf(headers, "host:%s\nx-amz-content-sha256:%s\nx-amz-date:%s\n", message->host,
-	              message->sha256, stamp);
-	if (settings->token)
-		buffer_printf(headers, "x-amz-security-token:%s\n", settings->token);
+	for (size_t i = 0; i < COUNT_OF(sorted); i++)
+		if (sorted[i][1]) {
+			buffer_printf(&list, "%s%s", list.size ? ";" : "", sorted[i][0]);
+			buffer_printf(headers, "%s:%s\n", sorted[i][0], sorted[i][1]);
+		}
+	const char *names = buffer_text(&list);
 
 	AUTO_FREE char *canonical =
 		xasprintf("%s\n%s\n%s\n%s\n%s\n%s", message->method, message->path, message->query,

@@ -22,6 +22,7 @@ void s3_add_encoded(struct buffer *out, const char *text, bool keep_slashes);
 /* `path` and `query` are encoded already, and the query is sorted by name. */
 struct s3_message {
 	const char *method, *host, *path, *query, *sha256;
+	const char *md5, *content_type; /* NULL if they are not to be sent */
 	time_t time;
 };
 

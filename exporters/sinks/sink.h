@@ -21,7 +21,8 @@ struct sink {
 	/* Uploads a regular file, whose offset shows the progress. The object appears once it is whole. */
 	int (*put)(const char *url, int fd, uint64_t bytes, struct error *err);
 	int (*get)(const char *url, int output, struct error *err);
-	/* Appends the name of each object directly under a prefix, with a NUL after it. */
+	/* Appends the name of all that is directly under a prefix, with a NUL after it. A folder's ends in
+	 * "/". */
 	int (*list)(const char *url, struct buffer *names, struct error *err);
 };
 

@@ -11,7 +11,7 @@ import pytest
 from capture_rig import Timeline, needs_root
 from exporting import make_trace
 from harness import PROFCTL, PROFD, wait_until
-from storage_rig import KEY_ID, SECRET, StorageHost, refusing_socket
+from storage_rig import KEY_ID, SECRET, StorageHost, plant_tree
 
 ALICE, BOB = 41001, 41002
 
@@ -23,10 +23,9 @@ def host():
 
 
 @pytest.fixture
-def dead_rule():
+def dead_rule(host):
     """A rule whose server is down."""
-    with refusing_socket() as held:
-        yield f"[Rule all]\nDestination=s3://bucket\nEndpoint=http://127.0.0.1:{held.getsockname()[1]}\n"
+    return f"[Rule all]\nDestination=s3://bucket\nEndpoint={host.nowhere}\n"
 
 
 def plant(host, name, size, age_s=0, uid=0):
@@ -64,7 +63,6 @@ def test_only_profd_transfer_loads_network_libraries():
         ("s3://bucket/a//b.json", "a part that is empty, '.' or '..'"),
         ("s3://bucket/a\nb.json", "control character"),
         ("s3://bucket/" + "k" * 1020 + ".json", "longer than 1024 bytes"),
-        ("s3://bucket/a.json", "no S3 server is named"),
         ("gs://bucket/a.json", "it needs rclone, which is not in PATH"),
     ],
 )
@@ -73,12 +71,18 @@ def test_urls_that_cannot_work_are_explained(host, url, message):
     for command in (("export", trace, "-o", url), ("summary", url), ("record", "-o", url, "--", "true")):
         error = host.ctl(*command, status=1, env={"PATH": str(host.folder)}).stderr
         assert message in error and SECRET not in error
-    assert [path.name for path in host.folder.iterdir()] == ["a.profd"]
+    assert {path.name for path in host.folder.iterdir()} == {".config", "a.profd"}
 
 
 def test_missing_keys_are_explained(host):
     error = host.ctl("summary", "s3://bucket", status=1, env={"AWS_ACCESS_KEY_ID": ""}).stderr
     assert "there are no S3 keys: set AWS_ACCESS_KEY_ID" in error
+
+
+def test_a_prefix_is_searched_as_a_folder_is(host):
+    found = plant_tree(host.folder / "top")
+    (host.folder / "top/link").symlink_to("a")
+    assert host.folded(f"file://{host.folder}/top") == host.folded("top") == host.folded(*found)
 
 
 def test_a_collecting_start_outlives_its_uploads(host):

@@ -15,9 +15,10 @@ from capture_rig import Timeline
 from exporting import make_trace, write_two_ranks
 from harness import PROFCTL, wait_until
 from minio_rig import Bucket, Minio, Relay
-from storage_rig import KEY_ID, SECRET, StorageHost, refusing_socket
+from storage_rig import KEY_ID, SECRET, StorageHost, plant_tree, remote
 
 AWKWARD = "run 1/é ü+日本=%41&<a>'?#~:*"
+TRANSFER = PROFCTL.with_name("profd-transfer")
 PART_BYTES = 16 << 20
 NO_KEYS = {"AWS_ACCESS_KEY_ID": "", "AWS_SECRET_ACCESS_KEY": ""}
 needs_rclone = pytest.mark.skipif(not shutil.which("rclone"), reason="`make test-interop` installs rclone")
@@ -34,19 +35,12 @@ def bucket(minio):
     return minio.new_bucket()
 
 
-def remote(name, endpoint, secret=SECRET):
-    keys = f"access_key_id = {KEY_ID}\nsecret_access_key = {secret}\n"
-    return f"[{name}]\ntype = s3\nprovider = Minio\nendpoint = {endpoint}\n{keys}"
-
-
 @pytest.fixture
 def host(minio):
     """Its rclone remotes are MinIO too, whatever their names."""
     keys = {"AWS_ACCESS_KEY_ID": KEY_ID, "AWS_SECRET_ACCESS_KEY": SECRET}
     with StorageHost(AWS_ENDPOINT_URL=minio.endpoint, **keys) as made:
-        config = made.folder / ".config/rclone/rclone.conf"
-        config.parent.mkdir(parents=True)
-        config.write_text(remote("store", minio.endpoint) + remote("gs", minio.endpoint))
+        made.remotes.write_text("".join(remote(name, minio.endpoint) for name in ("store", "gs", "az")))
         make_trace(made.folder / "small.profd", "operators", 2000)
         yield made
         assert not made.log.exists() or SECRET not in made.log.read_text()
@@ -75,12 +69,15 @@ def digest(stream):
     return hashed.hexdigest()
 
 
-def digest_of_export(host, trace, *options, **variables):
-    command = [PROFCTL, "export", trace, "-o", "-", *options]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, env=host.env | variables) as export:
-        hashed = digest(export.stdout)
-    assert export.returncode == 0
+def digest_of_output(host, *command, **variables):
+    with subprocess.Popen(command, stdout=subprocess.PIPE, env=host.env | variables) as process:
+        hashed = digest(process.stdout)
+    assert process.returncode == 0
     return hashed
+
+
+def digest_of_export(host, trace, *options, **variables):
+    return digest_of_output(host, PROFCTL, "export", trace, "-o", "-", *options, **variables)
 
 
 def queue_large_trace(host, config):
@@ -135,13 +132,20 @@ def test_every_verb_takes_urls(host, bucket):
     assert len(host.export(f"{bucket.url}/merged.profd").spans) == len(host.export(ranks).spans)
 
 
+@pytest.mark.parametrize("scheme", ["s3://", pytest.param("rclone:store:", marks=needs_rclone)])
+def test_a_prefix_is_searched_as_a_folder_is(host, bucket, scheme):
+    found = plant_tree(top := host.folder / "top")
+    for path in top.rglob("*.profd"):
+        bucket.write(str(path.relative_to(top)), path.read_bytes())
+    assert host.folded(scheme + bucket.name) == host.folded(*found)
+
+
 def test_a_prefix_with_more_than_one_page_of_keys(host, bucket):
     notes = host.folder / "notes"
     notes.mkdir()
     for number in range(1001):
         (notes / f"{number}.txt").touch()
-    transfer = PROFCTL.with_name("profd-transfer")
-    subprocess.run([transfer, "put", f"{bucket.url}/p", notes], env=host.env, check=True)
+    subprocess.run([TRANSFER, "put", f"{bucket.url}/p", notes], env=host.env, check=True)
     bucket.write("p/z.profd", (host.folder / "small.profd").read_bytes())
     assert host.export(f"{bucket.url}/p").spans == host.export("small.profd").spans
 
@@ -151,11 +155,8 @@ def test_a_trace_of_200_mb_goes_up_in_parts_and_comes_back(host, bucket, large):
     stored = bucket.get("large.json")
     parts = -(-stored["ContentLength"] // PART_BYTES)
     assert stored["ContentLength"] > 200e6 and stored["ETag"].endswith(f'-{parts}"')
-    assert digest(stored["Body"]) == digest_of_export(host, large)
-    folded = ("--format", "folded")
-    assert digest_of_export(host, f"{bucket.url}/large.json", *folded) == digest_of_export(
-        host, large, *folded
-    )
+    assert digest(stored["Body"]) == (written := digest_of_export(host, large))
+    assert digest_of_output(host, TRANSFER, "get", f"{bucket.url}/large.json") == written
 
 
 def test_a_byte_damaged_on_the_way_is_caught_and_sent_again(host, minio, bucket, medium):
@@ -264,7 +265,9 @@ def test_a_rule_waits_out_wrong_keys_and_a_missing_bucket(host, minio):
     config = (
         f"[Rule all]\nFormats=chrome\nDestination={bucket.url}/p\nProfile=node\nEndpoint={minio.endpoint}\n"
     )
-    host.serve_with(config, env={"CREDENTIALS_DIRECTORY": str(credentials.parent), "AWS_ENDPOINT_URL": ""})
+    host.serve_with(
+        config, env={"CREDENTIALS_DIRECTORY": str(credentials.parent), "AWS_ENDPOINT_URL": host.nowhere}
+    )
     host.run_job(PROFD_JOB="é b")
     (trace,) = host.wait_for_uploads("refused")
     assert trace["upload"]["attempts"] == 1 and "SignatureDoesNotMatch" in host.ctl("ls").stdout
@@ -342,9 +345,11 @@ def test_tls_is_verified(host, tmp_path):
 def test_gs_and_az_are_the_remotes_of_those_names(host, bucket, medium):
     host.ctl("export", medium, "-o", f"gs://{bucket.name}/deep/er/a.json")
     assert digest(bucket.get("deep/er/a.json")["Body"]) == digest_of_export(host, medium)
-    assert "is no object" in host.ctl("summary", f"gs://{bucket.name}/deep", status=1).stderr
-    error = upload(host, f"az://{bucket.name}/a.json", status=1).stderr
-    assert "rclone has no remote named 'az'; make it with 'rclone config create az azureblob'" in error
+    assert "is no object" in host.ctl("summary", f"az://{bucket.name}/de", status=1).stderr
+    upload(host, f"az://{bucket.name}/a.profd")
+    assert bucket.read("a.profd") == (host.folder / "small.profd").read_bytes()
+    error = upload(host, f"rclone:other:{bucket.name}/a.json", status=1).stderr
+    assert "rclone has no remote named 'other'; make it with 'rclone config'" in error
 
 
 @needs_rclone
@@ -358,10 +363,9 @@ def test_a_rule_through_rclone_tells_a_refusal_from_an_outage(host, minio, bucke
     )
     (trace,) = host.wait_for_uploads("refused")
     assert "SignatureDoesNotMatch" in trace["upload"]["error"]
-    with refusing_socket() as held:
-        config.write_text(remote("node", f"http://127.0.0.1:{held.getsockname()[1]}"))
-        host.ctl("reload")
-        assert "connection refused" in host.wait_for_uploads("retrying")[0]["upload"]["error"]
-        config.write_text(remote("node", minio.endpoint))
+    config.write_text(remote("node", host.nowhere))
+    host.ctl("reload")
+    assert "connection refused" in host.wait_for_uploads("retrying")[0]["upload"]["error"]
+    config.write_text(remote("node", minio.endpoint))
     host.wait_for_uploads("uploaded")
     assert bucket.read(f"a/{trace['name']}.profd") == Path(trace["path"]).read_bytes()
