@@ -76,10 +76,8 @@ struct capture *capture_find(const struct daemon *daemon, int64_t id);
 /* Keeps a sentence for its owner and for the traces that it writes from now on. */
 void capture_warn(struct capture *capture, const char *format, ...) PRINTF_LIKE(2);
 
-struct member *capture_member(const struct capture *capture, const struct client *client);
-
-/* Whether every member has switched its sources on. */
-bool capture_is_armed(const struct capture *capture);
+/* The open window of a capture that goes by time, or NULL. */
+struct window *capture_current_window(const struct capture *capture);
 
 static inline bool capture_is_stepped(const struct capture *capture)
 {
@@ -91,14 +89,26 @@ static inline bool capture_is_driven(const struct capture *capture)
 	return *capture->spec.selector.driver;
 }
 
+/* Does whatever is due after a drain. */
+void captures_advance(struct daemon *daemon);
+void captures_free(struct daemon *daemon);
+
+/* ---- capture_members.c ---- */
+
+struct member *capture_member(const struct capture *capture, const struct client *client);
+
+/* Whether every member has switched its sources on. */
+bool capture_is_armed(const struct capture *capture);
+
 /* A client has just greeted, or has changed its metadata: captures and rules may now match it. */
 void captures_offer(struct client *client, bool greeting);
 void captures_follow_edge(struct client *client, const struct shm_edge *edge);
 void captures_lose(struct client *client);
 
-/* Does whatever is due after a drain. */
-void captures_advance(struct daemon *daemon);
-void captures_free(struct daemon *daemon);
+/* At the start of a round, at its end, and after each drain between them. */
+void members_gather(struct capture *capture);
+void members_dismiss(struct capture *capture);
+void members_forget_gone(struct capture *capture);
 
 /* ---- selector.c ---- */
 

@@ -7,6 +7,7 @@
 #include "files.h"
 #include "protocol.h"
 #include "refusals.h"
+#include "requests.h"
 #include "shm_socket.h"
 #include "store.h"
 

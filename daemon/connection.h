@@ -48,6 +48,3 @@ int connection_defer(struct connection *connection, request_handler *handler);
 
 /* Has `handler` run once on the store's thread, where it may use only the connection. Returns REPLY_LATER. */
 int connection_send_on_errand(struct connection *connection, request_handler *handler);
-
-/* requests.c */
-request_handler request_dispatch;

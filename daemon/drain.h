@@ -12,3 +12,6 @@ double drain_clients(struct daemon *daemon);
 
 /* Whether so much waits to be written that nothing may be added. If so, the daemon wakes to look again. */
 bool drain_awaits_store(struct daemon *daemon);
+
+/* drain_batch.c. Takes one batch from the ring of that index. Returns whether it got anywhere. */
+bool drain_batch(struct client *client, uint32_t index);

@@ -1,14 +1,12 @@
-/* The operations of the control protocol. */
+/* The table of operations, and those about the daemon, its processes and its traces. */
+#include "requests.h"
+
 #include <errno.h>
-#include <inttypes.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "catalog.h"
-#include "connection.h"
-#include "drain.h"
 #include "files.h"
-#include "history.h"
 #include "refusals.h"
 #include "reload.h"
 #include "statistics.h"
@@ -16,25 +14,9 @@
 #include "store.h"
 #include "window.h"
 
-/* Long enough for a process to load CUPTI; a stopped one must not hold `start` up for ever. */
-#define ARM_DEADLINE_NS (10 * NS_PER_S)
-#define ARM_DEADLINE_WITHOUT_GPU_NS (2 * NS_PER_S)
-/* Clients look for a daemon four times a second, so a new one does not know them all yet. */
-#define SETTLE_NS (400 * NS_PER_MS)
-
 enum {
 	MAX_HELD_JOBS = 1024
 };
-
-static bool has_settled(struct daemon *daemon)
-{
-	return daemon_reached(daemon, daemon->timeline.origin.ns + SETTLE_NS);
-}
-
-static bool runs_the_daemon(const struct peer *peer)
-{
-	return peer->is_admin || peer->uid == geteuid();
-}
 
 static int say_hello(struct connection *connection, __attribute__((unused)) struct error *err)
 {
@@ -118,178 +100,6 @@ static int show_status(struct connection *connection, __attribute__((unused)) st
 	}
 	pack_close(out, list);
 	return REPLY_NOW;
-}
-
-static int find_capture(const struct connection *connection, struct capture **ret_capture, struct error *err)
-{
-	*ret_capture = capture_find(connection->daemon, connection->capture_id);
-	if (*ret_capture && peer_may_see(&connection->peer, (*ret_capture)->owner.uid))
-		return 0;
-	error_set(err, ESRCH,
-	          "there is no capture %" PRId64 " that you may see; 'profctl status' lists captures, "
-	          "and 'profctl ls' their traces",
-	          connection->capture_id);
-	return -ESRCH;
-}
-
-static int reply_when_armed(struct connection *connection, struct error *err)
-{
-	struct capture *capture;
-	if (find_capture(connection, &capture, err) < 0)
-		return -ESRCH;
-	if (!*capture->spec.selector.record && !capture_is_driven(capture) &&
-	    !has_settled(connection->daemon))
-		return REPLY_LATER;
-	if (!capture_is_armed(capture) && !daemon_reached(connection->daemon, connection->deadline_ns))
-		return REPLY_LATER;
-	pack_bool(&connection->reply, "armed", capture_is_armed(capture));
-	capture_pack_status(capture, 0, &connection->reply);
-	return REPLY_NOW;
-}
-
-static int read_spec(const msgpack_object *options, struct capture_spec *spec, struct error *err)
-{
-	msgpack_object_map map = object_map(options, NULL);
-	for (uint32_t i = 0; i < map.size; i++) {
-		AUTO_FREE char *key = object_strdup(&map.ptr[i].key, NULL),
-			       *value = object_strdup(&map.ptr[i].val, NULL);
-		if (!key || !value)
-			return error_set(err, EINVAL, "options and their values must be text");
-		int result = capture_spec_set(spec, key, value, err);
-		if (result < 0)
-			return error_wrap(err, result, "%s", key);
-	}
-	return capture_spec_finish(spec, err);
-}
-
-/* Only a process that has loaded CUDA has a reason to be slow. The service's sandbox hides the devices. */
-static bool may_be_warming_up(const struct capture *capture)
-{
-	return capture->spec.sources & SOURCE_GPU &&
-	       (access("/dev/nvidiactl", F_OK) == 0 || access("/proc/driver/nvidia", F_OK) == 0);
-}
-
-static int start_capture(struct connection *connection, struct error *err)
-{
-	const msgpack_object *request = &connection->request.root;
-	if (!quota_is_current(connection->daemon, connection->asked_ns))
-		return REPLY_LATER;
-	struct capture_spec spec = {0};
-	int result = read_spec(object_get(request, "options"), &spec, err);
-	if (result < 0)
-		return result;
-	if (spec.selector.has_user && !peer_may_see(&connection->peer, spec.selector.user))
-		return error_set(err, EPERM,
-		                 "only root and the profd group may capture another user's processes");
-	struct capture *capture;
-	if ((result = capture_start(connection->daemon, &connection->peer, &spec, NULL, &capture, err)) < 0)
-		return result;
-	connection->capture_id = capture->id;
-	connection->deadline_ns =
-		connection->daemon->now.ns +
-		(may_be_warming_up(capture) ? ARM_DEADLINE_NS : ARM_DEADLINE_WITHOUT_GPU_NS);
-	if (object_bool(request, "hold"))
-		connection->held_capture_id = capture->id;
-	return connection_defer(connection, reply_when_armed);
-}
-
-/* Replies once the capture has a trace beyond the first "after", or is done. */
-static int wait_for_trace(struct connection *connection, struct error *err)
-{
-	struct capture *capture;
-	if (find_capture(connection, &capture, err) < 0)
-		return -ESRCH;
-	size_t after = object_int(&connection->request.root, "after", 0);
-	if (capture->traces.count <= after && capture->state != CAPTURE_DONE)
-		return REPLY_LATER;
-	capture_pack_status(capture, after, &connection->reply);
-	return REPLY_NOW;
-}
-
-/* With no id: the caller's own newest capture that has not been collected, a history only if there is no
- * other. */
-static struct capture *default_capture(const struct connection *connection)
-{
-	struct capture *chosen = NULL;
-	ARRAY_EACH (capture, &connection->daemon->captures)
-		if ((*capture)->owner.uid == connection->peer.uid && !(*capture)->rule &&
-		    !(*capture)->collected && !*(*capture)->spec.selector.record &&
-		    !capture_is_driven(*capture) &&
-		    (!chosen || chosen->spec.history_ns || !(*capture)->spec.history_ns))
-			chosen = *capture;
-	return chosen;
-}
-
-static int stop_capture(struct connection *connection, struct error *err)
-{
-	struct capture *capture = connection->capture_id ? NULL : default_capture(connection);
-	if (!capture && !connection->capture_id)
-		return error_set(err, ESRCH, "you have no capture to stop; begin one with 'profctl start'");
-	if (!capture && find_capture(connection, &capture, err) < 0)
-		return -ESRCH;
-	if (capture->rule && !runs_the_daemon(&connection->peer))
-		return error_set(err, EPERM,
-		                 "capture %" PRId64
-		                 " comes from the rule '%s'; only root and the profd group may stop it",
-		                 capture->id, capture->spec.name);
-	if (*capture->spec.selector.record &&
-	    (connection->peer.pid != capture->owner.pid || !capture->owner.pid))
-		capture->has_second_collector = true;
-	capture_stop(capture, "stopped");
-	pack_int(&connection->reply, "id", capture->id);
-	return REPLY_NOW;
-}
-
-static int mark_collected(struct connection *connection, struct error *err)
-{
-	struct capture *capture;
-	if (find_capture(connection, &capture, err) < 0)
-		return -ESRCH;
-	capture->collected = capture->state == CAPTURE_DONE;
-	quota_measure_soon(connection->daemon);
-	return REPLY_NOW;
-}
-
-static int reply_when_saved(struct connection *connection, __attribute__((unused)) struct error *err)
-{
-	ARRAY_EACH (capture, &connection->daemon->captures)
-		ARRAY_EACH (window, &(*capture)->windows)
-			if ((*window)->snapshot == connection->snapshot)
-				return REPLY_LATER;
-	size_t list = pack_array(&connection->reply, "traces");
-	ARRAY_EACH (capture, &connection->daemon->captures)
-		ARRAY_EACH (trace, &(*capture)->traces)
-			if (trace->snapshot == connection->snapshot)
-				pack_text(&connection->reply, NULL, trace->name);
-	pack_close(&connection->reply, list);
-	return REPLY_NOW;
-}
-
-static int take_snapshot(struct connection *connection, struct error *err)
-{
-	struct daemon *daemon = connection->daemon;
-	if (drain_awaits_store(daemon))
-		return REPLY_LATER;
-	connection->snapshot = ++daemon->snapshot_count;
-	bool found = false;
-	ARRAY_EACH (each, &daemon->captures) {
-		struct capture *capture = *each;
-		bool chosen = connection->capture_id
-		                      ? capture->id == connection->capture_id
-		                      : capture->rule || capture->owner.uid == connection->peer.uid;
-		if (!chosen || !capture->spec.history_ns || capture->state != CAPTURE_RUNNING ||
-		    !peer_may_see(&connection->peer, capture->owner.uid))
-			continue;
-		struct window *window = histories_save(capture, NULL);
-		window->snapshot = connection->snapshot;
-		window_close(window, "snapshot");
-		found = true;
-	}
-	if (!found)
-		return error_set(err, ESRCH, "%s keeps history; begin one with 'profctl start --history 30s'",
-		                 connection->capture_id ? "no running capture with that id"
-		                                        : "no capture of yours");
-	return connection_defer(connection, reply_when_saved);
 }
 
 static int list_on_errand(struct connection *connection, __attribute__((unused)) struct error *err)
@@ -388,13 +198,20 @@ static const struct {
 	request_handler *handler;
 	bool on_errand;
 } operations[] = {
-	{"hello", say_hello, false},          {"ps", list_processes, false},
-	{"status", show_status, false},       {"start", start_capture, false},
-	{"wait", wait_for_trace, false},      {"stop", stop_capture, false},
-	{"collected", mark_collected, false}, {"snapshot", take_snapshot, false},
-	{"ls", list_on_errand, true},         {"open", open_on_errand, true},
-	{"remove", remove_trace, false},      {"reload", reload_config, false},
-	{"stay", stay_for_caller, false},     {"statistics", show_statistics, false},
+	{"hello", say_hello, false},
+	{"ps", list_processes, false},
+	{"status", show_status, false},
+	{"start", request_start, false},
+	{"wait", request_wait, false},
+	{"stop", request_stop, false},
+	{"collected", request_collected, false},
+	{"snapshot", request_snapshot, false},
+	{"ls", list_on_errand, true},
+	{"open", open_on_errand, true},
+	{"remove", remove_trace, false},
+	{"reload", reload_config, false},
+	{"stay", stay_for_caller, false},
+	{"statistics", show_statistics, false},
 };
 
 int request_dispatch(struct connection *connection, struct error *err)

@@ -1,0 +1,25 @@
+/* The operations of the control protocol. docs/architecture.md lists them. */
+#pragma once
+
+#include <unistd.h>
+
+#include "connection.h"
+
+/* Clients look for a daemon four times a second, so a new one does not know them all yet. */
+#define SETTLE_NS (400 * NS_PER_MS)
+
+static inline bool has_settled(struct daemon *daemon)
+{
+	return daemon_reached(daemon, daemon->timeline.origin.ns + SETTLE_NS);
+}
+
+static inline bool runs_the_daemon(const struct peer *peer)
+{
+	return peer->is_admin || peer->uid == geteuid();
+}
+
+/* Runs the operation that the request names. */
+request_handler request_dispatch;
+
+/* requests_capture.c */
+request_handler request_start, request_wait, request_stop, request_collected, request_snapshot;

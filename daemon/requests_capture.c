@@ -1,0 +1,184 @@
+/* The operations of the control protocol that start, await and stop captures. */
+#include <errno.h>
+#include <inttypes.h>
+
+#include "drain.h"
+#include "history.h"
+#include "requests.h"
+#include "storage.h"
+#include "window.h"
+
+/* Long enough for a process to load CUPTI; a stopped one must not hold `start` up for ever. */
+#define ARM_DEADLINE_NS (10 * NS_PER_S)
+#define ARM_DEADLINE_WITHOUT_GPU_NS (2 * NS_PER_S)
+
+static int find_capture(const struct connection *connection, struct capture **ret_capture, struct error *err)
+{
+	*ret_capture = capture_find(connection->daemon, connection->capture_id);
+	if (*ret_capture && peer_may_see(&connection->peer, (*ret_capture)->owner.uid))
+		return 0;
+	error_set(err, ESRCH,
+	          "there is no capture %" PRId64 " that you may see; 'profctl status' lists captures, "
+	          "and 'profctl ls' their traces",
+	          connection->capture_id);
+	return -ESRCH;
+}
+
+static int reply_when_armed(struct connection *connection, struct error *err)
+{
+	struct capture *capture;
+	if (find_capture(connection, &capture, err) < 0)
+		return -ESRCH;
+	if (!*capture->spec.selector.record && !capture_is_driven(capture) &&
+	    !has_settled(connection->daemon))
+		return REPLY_LATER;
+	if (!capture_is_armed(capture) && !daemon_reached(connection->daemon, connection->deadline_ns))
+		return REPLY_LATER;
+	pack_bool(&connection->reply, "armed", capture_is_armed(capture));
+	capture_pack_status(capture, 0, &connection->reply);
+	return REPLY_NOW;
+}
+
+static int read_spec(const msgpack_object *options, struct capture_spec *spec, struct error *err)
+{
+	msgpack_object_map map = object_map(options, NULL);
+	for (uint32_t i = 0; i < map.size; i++) {
+		AUTO_FREE char *key = object_strdup(&map.ptr[i].key, NULL),
+			       *value = object_strdup(&map.ptr[i].val, NULL);
+		if (!key || !value)
+			return error_set(err, EINVAL, "options and their values must be text");
+		int result = capture_spec_set(spec, key, value, err);
+		if (result < 0)
+			return error_wrap(err, result, "%s", key);
+	}
+	return capture_spec_finish(spec, err);
+}
+
+/* Only a process that has loaded CUDA has a reason to be slow. The service's sandbox hides the devices. */
+static bool may_be_warming_up(const struct capture *capture)
+{
+	return capture->spec.sources & SOURCE_GPU &&
+	       (access("/dev/nvidiactl", F_OK) == 0 || access("/proc/driver/nvidia", F_OK) == 0);
+}
+
+int request_start(struct connection *connection, struct error *err)
+{
+	const msgpack_object *request = &connection->request.root;
+	if (!quota_is_current(connection->daemon, connection->asked_ns))
+		return REPLY_LATER;
+	struct capture_spec spec = {0};
+	int result = read_spec(object_get(request, "options"), &spec, err);
+	if (result < 0)
+		return result;
+	if (spec.selector.has_user && !peer_may_see(&connection->peer, spec.selector.user))
+		return error_set(err, EPERM,
+		                 "only root and the profd group may capture another user's processes");
+	struct capture *capture;
+	if ((result = capture_start(connection->daemon, &connection->peer, &spec, NULL, &capture, err)) < 0)
+		return result;
+	connection->capture_id = capture->id;
+	connection->deadline_ns =
+		connection->daemon->now.ns +
+		(may_be_warming_up(capture) ? ARM_DEADLINE_NS : ARM_DEADLINE_WITHOUT_GPU_NS);
+	if (object_bool(request, "hold"))
+		connection->held_capture_id = capture->id;
+	return connection_defer(connection, reply_when_armed);
+}
+
+/* Replies once the capture has a trace beyond the first "after", or is done. */
+int request_wait(struct connection *connection, struct error *err)
+{
+	struct capture *capture;
+	if (find_capture(connection, &capture, err) < 0)
+		return -ESRCH;
+	size_t after = object_int(&connection->request.root, "after", 0);
+	if (capture->traces.count <= after && capture->state != CAPTURE_DONE)
+		return REPLY_LATER;
+	capture_pack_status(capture, after, &connection->reply);
+	return REPLY_NOW;
+}
+
+/* With no id: the caller's newest capture that is not yet collected; a history only if there is no other. */
+static struct capture *default_capture(const struct connection *connection)
+{
+	struct capture *chosen = NULL;
+	ARRAY_EACH (capture, &connection->daemon->captures)
+		if ((*capture)->owner.uid == connection->peer.uid && !(*capture)->rule &&
+		    !(*capture)->collected && !*(*capture)->spec.selector.record &&
+		    !capture_is_driven(*capture) &&
+		    (!chosen || chosen->spec.history_ns || !(*capture)->spec.history_ns))
+			chosen = *capture;
+	return chosen;
+}
+
+int request_stop(struct connection *connection, struct error *err)
+{
+	struct capture *capture = connection->capture_id ? NULL : default_capture(connection);
+	if (!capture && !connection->capture_id)
+		return error_set(err, ESRCH, "you have no capture to stop; begin one with 'profctl start'");
+	if (!capture && find_capture(connection, &capture, err) < 0)
+		return -ESRCH;
+	if (capture->rule && !runs_the_daemon(&connection->peer))
+		return error_set(err, EPERM,
+		                 "capture %" PRId64
+		                 " comes from the rule '%s'; only root and the profd group may stop it",
+		                 capture->id, capture->spec.name);
+	if (*capture->spec.selector.record &&
+	    (connection->peer.pid != capture->owner.pid || !capture->owner.pid))
+		capture->has_second_collector = true;
+	capture_stop(capture, "stopped");
+	pack_int(&connection->reply, "id", capture->id);
+	return REPLY_NOW;
+}
+
+int request_collected(struct connection *connection, struct error *err)
+{
+	struct capture *capture;
+	if (find_capture(connection, &capture, err) < 0)
+		return -ESRCH;
+	capture->collected = capture->state == CAPTURE_DONE;
+	quota_measure_soon(connection->daemon);
+	return REPLY_NOW;
+}
+
+static int reply_when_saved(struct connection *connection, __attribute__((unused)) struct error *err)
+{
+	ARRAY_EACH (capture, &connection->daemon->captures)
+		ARRAY_EACH (window, &(*capture)->windows)
+			if ((*window)->snapshot == connection->snapshot)
+				return REPLY_LATER;
+	size_t list = pack_array(&connection->reply, "traces");
+	ARRAY_EACH (capture, &connection->daemon->captures)
+		ARRAY_EACH (trace, &(*capture)->traces)
+			if (trace->snapshot == connection->snapshot)
+				pack_text(&connection->reply, NULL, trace->name);
+	pack_close(&connection->reply, list);
+	return REPLY_NOW;
+}
+
+int request_snapshot(struct connection *connection, struct error *err)
+{
+	struct daemon *daemon = connection->daemon;
+	if (drain_awaits_store(daemon))
+		return REPLY_LATER;
+	connection->snapshot = ++daemon->snapshot_count;
+	bool found = false;
+	ARRAY_EACH (each, &daemon->captures) {
+		struct capture *capture = *each;
+		bool chosen = connection->capture_id
+		                      ? capture->id == connection->capture_id
+		                      : capture->rule || capture->owner.uid == connection->peer.uid;
+		if (!chosen || !capture->spec.history_ns || capture->state != CAPTURE_RUNNING ||
+		    !peer_may_see(&connection->peer, capture->owner.uid))
+			continue;
+		struct window *window = histories_save(capture, NULL);
+		window->snapshot = connection->snapshot;
+		window_close(window, "snapshot");
+		found = true;
+	}
+	if (!found)
+		return error_set(err, ESRCH, "%s keeps history; begin one with 'profctl start --history 30s'",
+		                 connection->capture_id ? "no running capture with that id"
+		                                        : "no capture of yours");
+	return connection_defer(connection, reply_when_saved);
+}
