@@ -22,10 +22,6 @@ def inside(event, outer):
     return outer["ts"] <= event["ts"] and ends(event) <= ends(outer)
 
 
-def is_whole(span):
-    return not span["args"].keys() & {"cut", "unfinished"}
-
-
 def own_args(event):
     return {key: value for key, value in event["args"].items() if key not in EXPORTERS_KEYS}
 

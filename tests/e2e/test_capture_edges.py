@@ -4,14 +4,7 @@ import signal
 import time
 
 import pytest
-from capture_rig import Host
 from harness import PROFCTL, read_traces, spans, wait_until
-
-
-@pytest.fixture
-def host():
-    with Host() as host:
-        yield host
 
 
 @pytest.mark.parametrize(("command", "name"), [("instant first", "first"), ("counter 1", "counter")])

@@ -5,12 +5,11 @@ import subprocess
 import sys
 
 import pytest
-from harness import BUILD, PROFCTL, ROOT, wait_until
+from harness import BUILD, PROFCTL, REAL_TRACES, ROOT, wait_until
 
-TRACES = ROOT.parent / "shared" / "traces"
 JOB = [sys.executable, ROOT / "tests/e2e/jobs/planted_fault.py"]
 
-needs_traces = pytest.mark.skipif(not TRACES.is_dir(), reason="the real traces are absent")
+needs_traces = pytest.mark.skipif(not REAL_TRACES.is_dir(), reason="the real traces are absent")
 
 
 def diagnose(*arguments):
@@ -28,12 +27,12 @@ def cause(finding):
 
 @needs_traces
 def test_resnet_is_held_up_by_its_loader():
-    loader, tensor_cores = findings_of(TRACES / "resnet50_workers0")
+    loader, tensor_cores = findings_of(REAL_TRACES / "resnet50_workers0")
     assert (loader["kind"], tensor_cores["kind"]) == ("input_bound", "tensor_cores_unused")
     assert loader["share_percent"] == pytest.approx(100 * 59262 / 177592, abs=0.2)  # as published
     assert "num_workers" in loader["advice"][0]
     assert "1. Input-bound: data loading holds up the job (33% of the step)" in diagnose(
-        TRACES / "resnet50_workers0"
+        REAL_TRACES / "resnet50_workers0"
     )
 
 
@@ -51,12 +50,12 @@ def test_resnet_is_held_up_by_its_loader():
     ],
 )
 def test_real_traces(name, kinds):
-    assert [finding["kind"] for finding in findings_of(TRACES / name)] == kinds
+    assert [finding["kind"] for finding in findings_of(REAL_TRACES / name)] == kinds
 
 
 @needs_traces
 def test_a_cut_file_is_said_to_weaken_the_findings(tmp_path):
-    whole = next((TRACES / "ns_resolution").iterdir()).read_bytes()
+    whole = next((REAL_TRACES / "ns_resolution").iterdir()).read_bytes()
     (tmp_path / "cut.json.gz").write_bytes(whole[: len(whole) * 9 // 10])
     assert findings_of(tmp_path)[-1]["kind"] == "losses"
 

@@ -4,9 +4,7 @@ import json
 import subprocess
 
 import pytest
-from harness import PROFCTL, ROOT
-
-TRACES = ROOT.parent / "shared" / "traces"
+from harness import PROFCTL, REAL_TRACES
 
 
 def diff(*arguments):
@@ -107,9 +105,9 @@ def test_what_cannot_be_compared_is_refused(tmp_path):
     assert diff(stepless, stepless, "--fail-over", "0%").returncode == 0
 
 
-@pytest.mark.skipif(not TRACES.is_dir(), reason="the real traces are absent")
+@pytest.mark.skipif(not REAL_TRACES.is_dir(), reason="the real traces are absent")
 def test_two_real_ranks_differ_by_their_published_collective_time():
-    ranks = sorted((TRACES / "two_ranks").iterdir())
+    ranks = sorted((REAL_TRACES / "two_ranks").iterdir())
     result = json.loads(diff(*ranks, "--json").stdout)
     collectives = [row for row in result["kernels"]["rows"] if row["name"].startswith("nccl")]
     assert [(row["before_ns"], row["after_ns"]) for row in collectives] == [(396199e3 / 2, 379053e3 / 2)]

@@ -8,14 +8,11 @@ import subprocess
 import time
 from collections import defaultdict
 from decimal import Decimal
-from pathlib import Path
 
 import pytest
 from exporting import make_trace
+from harness import PROFCTL, REAL_TRACES
 
-ROOT = Path(__file__).resolve().parents[2]
-TRACES = ROOT.parent / "shared" / "traces"
-PROFCTL = ROOT / "build/bin/profctl"
 START_NS = 1_800_000_000 * 10**9
 
 
@@ -267,9 +264,9 @@ def kernel_args(trace, keys):
 
 @pytest.mark.parametrize("name", ["ddp_nccl", "amd_rocm"])
 def test_what_the_reader_works_out_equals_what_pytorch_wrote(tmp_path, name):
-    if not (TRACES / name).is_dir():
-        pytest.skip(f"{TRACES / name} is absent")
-    text = gzip.decompress(next((TRACES / name).iterdir()).read_bytes())
+    if not (REAL_TRACES / name).is_dir():
+        pytest.skip(f"{REAL_TRACES / name} is absent")
+    text = gzip.decompress(next((REAL_TRACES / name).iterdir()).read_bytes())
     original, stripped = json.loads(text, parse_float=Decimal), json.loads(text, parse_float=Decimal)
     keys = ["Collective name", "In msg nelems", "dtype", "Process Group Name", "est. achieved occupancy %"]
     for kernel in find(stripped, cat="kernel"):

@@ -4,8 +4,6 @@ import resource
 import socket
 import struct
 
-import pytest
-from capture_rig import Host
 from faults import misbehave
 from harness import wait_until
 
@@ -33,12 +31,6 @@ BAD_REGIONS = {
     "losses": "its counts of lost events are impossible",
 }
 PS = struct.pack("<I", 7) + b"\x81\xa2op\xa2ps"
-
-
-@pytest.fixture
-def host():
-    with Host() as host:
-        yield host
 
 
 class Bystander:

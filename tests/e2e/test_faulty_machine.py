@@ -22,12 +22,6 @@ IO_URING_SETUP, IO_URING_ENTER = 425, 426
 
 
 @pytest.fixture
-def host():
-    with Host() as host:
-        yield host
-
-
-@pytest.fixture
 def machine(host):
     machine = FaultyMachine(host).serve()
     yield machine

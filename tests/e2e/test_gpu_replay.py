@@ -7,11 +7,10 @@ import pytest
 from gpu_harness import CALLS, WORK, Trace
 from gpu_rig import needs_rigs
 from gpu_rig import node as node
-from harness import ROOT
+from harness import REAL_TRACES
 
 pytestmark = needs_rigs
 
-TRACES = ROOT.parent / "shared/traces"
 COPY_KINDS = {"HtoD": 1, "DtoH": 2, "DtoD": 8}
 MEMORY_KINDS = {"Unknown": 0, "Pageable": 1, "Pinned": 2, "Device": 3}
 LEFT_OUT = re.compile(r"Query|LastError|Capturing|CaptureInfo|Priority|DeviceGetAttribute|INVALID")
@@ -77,9 +76,9 @@ def describe(trace):
     ("path", "quirks"), [("ddp_nccl/nccl_data.json.gz", "shuffle"), ("cuda_graphs/rank0.json.gz", "deferred")]
 )
 def test_a_real_trace_comes_out_the_same(node, path, quirks):
-    if not (TRACES / path).exists():
-        pytest.skip(f"{TRACES / path} is absent")
-    original = Trace().load(TRACES / path)
+    if not (REAL_TRACES / path).exists():
+        pytest.skip(f"{REAL_TRACES / path} is absent")
+    original = Trace().load(REAL_TRACES / path)
     for event in original.of(*CALLS, *WORK):  # to whole nanoseconds near 0, where a double holds them
         event["ts"] = nanoseconds(event["ts"] % 1e8) / 1000
     replayed = node.trace(replay_script(original), FAKE_CUPTI=quirks)

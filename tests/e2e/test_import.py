@@ -9,12 +9,10 @@ import sys
 import zlib
 from collections import Counter, defaultdict
 from decimal import Decimal
-from pathlib import Path
 
 import pytest
+from harness import PROFCTL, REAL_TRACES
 
-ROOT = Path(__file__).resolve().parents[2]
-TRACES = ROOT.parent / "shared" / "traces"
 SETS = [
     "alexnet_sync",
     "amd_rocm",
@@ -142,14 +140,14 @@ def assert_same_launches(source, exported):
 
 
 def shared_files(name):
-    files = sorted((TRACES / name).glob("*.gz"))
+    files = sorted((REAL_TRACES / name).glob("*.gz"))
     if not files:
-        pytest.skip(f"{TRACES / name} is absent")
+        pytest.skip(f"{REAL_TRACES / name} is absent")
     return files
 
 
 def run_export(source, out):
-    command = [ROOT / "build/bin/profctl", "export", source, "--format", "chrome", "-o", out]
+    command = [PROFCTL, "export", source, "--format", "chrome", "-o", out]
     return subprocess.run(command, capture_output=True, text=True, check=False)
 
 

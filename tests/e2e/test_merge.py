@@ -7,9 +7,8 @@ import shutil
 
 import pytest
 from cluster_rig import MS, as_json, causes, collective_ends, make_parts, of_parts, profctl
-from harness import ROOT
+from harness import REAL_TRACES
 
-TRACES = ROOT.parent / "shared" / "traces"
 STRAGGLER = ("straggler", [5], "forward")
 
 
@@ -256,9 +255,9 @@ def test_ranks_of_unrelated_runs_are_not_moved_together(tmp_path):
     assert of_parts(as_json("merge", tmp_path), "shift_ns") == [[0], [0]]
 
 
-@pytest.mark.skipif(not TRACES.is_dir(), reason="the real traces are absent")
+@pytest.mark.skipif(not REAL_TRACES.is_dir(), reason="the real traces are absent")
 def test_two_real_ranks():
-    (window,) = as_json("merge", TRACES / "two_ranks")["windows"]
+    (window,) = as_json("merge", REAL_TRACES / "two_ranks")["windows"]
     assert window["missing_ranks"] == list(range(2, 128))
     assert window["parts"][1]["clock"] == "unchecked", (
         "its kernels are all-to-alls, which end milliseconds apart"

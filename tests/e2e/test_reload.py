@@ -3,15 +3,7 @@
 import re
 import signal
 
-import pytest
-from capture_rig import Host
 from harness import wait_until
-
-
-@pytest.fixture
-def host():
-    with Host() as host:
-        yield host
 
 
 def configure(host, text):

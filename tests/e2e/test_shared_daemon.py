@@ -5,16 +5,10 @@ import socket
 import time
 
 import pytest
-from capture_rig import Host, Puppet, Timeline, needs_mounts, needs_root
+from capture_rig import Puppet, Timeline, needs_mounts, needs_root
 from harness import PROFCTL, ROOT, wait_until
 
 ALICE, BOB = 61002, 61003
-
-
-@pytest.fixture
-def host():
-    with Host() as host:
-        yield host
 
 
 def serve(host, text):

@@ -11,7 +11,8 @@ import subprocess
 import termios
 
 import pytest
-from summaries import PROFCTL, ROOT, by, real_trace, run_summary, tables
+from harness import PROFCTL, ROOT
+from summaries import by, real_trace, run_summary, tables
 
 HOSTILE = [
     "\x1b]0;title\x07",

@@ -3,9 +3,9 @@
 import sys
 
 import pytest
-from harness import ROOT
+from harness import ROOT, is_whole
 
-from python_rig import JOBS, Trace, inside, is_whole, own_args
+from python_rig import JOBS, Trace, inside, own_args
 from python_rig import rig as rig
 
 EXAMPLE = ROOT / "examples/torch_ddp.py"

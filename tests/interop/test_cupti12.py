@@ -1,20 +1,17 @@
 """The real CUPTI of CUDA 12, for what it can do without a driver."""
 
-import os
-from pathlib import Path
-
 import pytest
 from gpu_rig import needs_rigs, stand_in
 from gpu_rig import node as node
 from gpu_sample import EVERY_KIND, check_every_kind
+from harness import CACHE
 
 pytestmark = needs_rigs
 
 
 @pytest.fixture
 def library():
-    cache = Path(os.environ.get("PROFD_CACHE", Path.home() / ".cache/profd"))
-    found = list(cache.glob("cupti12/lib/python*/site-packages/nvidia/cuda_cupti/lib/libcupti.so.12"))
+    found = list(CACHE.glob("cupti12/lib/python*/site-packages/nvidia/cuda_cupti/lib/libcupti.so.12"))
     return str(found[0]) if found else pytest.skip("make test-interop installs it")
 
 

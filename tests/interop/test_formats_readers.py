@@ -1,7 +1,6 @@
 """Each export format in the program that it is for."""
 
 import json
-import os
 import shutil
 import subprocess
 import sys
@@ -11,12 +10,11 @@ from pathlib import Path
 
 import pytest
 from exporting import event, export, make_trace, write_trace
-from harness import ROOT, Rig, read_json, spans
+from harness import CACHE, ROOT, Rig, read_json, spans
 from pytest import approx
 from summaries import real_trace
 
 HERE = Path(__file__).parent
-CACHE = Path(os.environ.get("PROFD_CACHE", Path.home() / ".cache/profd"))
 CAPTURED_STEPS = 4
 
 

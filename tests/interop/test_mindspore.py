@@ -2,18 +2,17 @@
 
 import csv
 import json
-import os
 import re
 import subprocess
 from collections import Counter
 from pathlib import Path
 
 import pytest
-from harness import BUILD, ROOT, Rig, read_json, spans
+from harness import BUILD, CACHE, ROOT, Rig, read_json, spans
 from pytest import approx
 from summaries import by, tables
 
-PYTHON = Path(os.environ.get("PROFD_CACHE", Path.home() / ".cache/profd")) / "mindspore/bin/python"
+PYTHON = CACHE / "mindspore/bin/python"
 pytestmark = pytest.mark.skipif(not PYTHON.exists(), reason="`make test-interop` installs MindSpore")
 
 

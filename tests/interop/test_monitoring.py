@@ -7,20 +7,13 @@ import shlex
 import shutil
 import socket
 import subprocess
-from pathlib import Path
 
 import pytest
-from harness import PROFCTL, ROOT, Rig, wait_until
+from harness import CACHE, PROFCTL, ROOT, wait_until
 from live_jobs import AWKWARD, await_metrics, parse_metrics, python_job, start_with_metrics
 
-TOOLS = Path(os.environ.get("PROFD_CACHE", Path.home() / ".cache/profd")) / "unpacked/usr/bin"
+TOOLS = CACHE / "unpacked/usr/bin"
 WORK = f"for _ in range(20): profd.step(8)\nprofd.timer_add({AWKWARD!r}, 10**9)"
-
-
-@pytest.fixture
-def rig(tmp_path):
-    with Rig(tmp_path) as made:
-        yield made
 
 
 @pytest.fixture

@@ -1,14 +1,13 @@
 """One script under the real pytorch-pfn-extras and under profd.compat.ppe."""
 
 import json
-import os
 import subprocess
 from pathlib import Path
 
 import pytest
-from harness import BUILD, ROOT, Rig
+from harness import BUILD, CACHE, ROOT, Rig
 
-PYTHON = Path(os.environ.get("PROFD_CACHE", Path.home() / ".cache/profd")) / "ppe/bin/python"
+PYTHON = CACHE / "ppe/bin/python"
 pytestmark = pytest.mark.skipif(not PYTHON.exists(), reason="`make test-interop` installs pytorch-pfn-extras")
 
 

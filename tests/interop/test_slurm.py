@@ -3,13 +3,12 @@
 import json
 import os
 import sys
-from pathlib import Path
 
 import pytest
 from cluster_rig import Node, as_json, causes, needs_namespaces, of_parts
-from harness import BUILD, ROOT, Rig, wait_until
+from harness import BUILD, CACHE, ROOT, Rig, wait_until
 
-SLURM = Path(os.environ.get("PROFD_CACHE", Path.home() / ".cache/profd")) / "unpacked/usr"
+SLURM = CACHE / "unpacked/usr"
 RECIPE = ROOT / "systemd/slurm"
 CONFIG = """
 ClusterName=test

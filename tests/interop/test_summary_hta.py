@@ -2,11 +2,11 @@
 
 import gzip
 import json
-import os
 import subprocess
 from pathlib import Path
 
 import pytest
+from harness import CACHE
 from pytest import approx
 from summaries import by, real_trace, tables
 
@@ -27,7 +27,7 @@ def copy_with_launched_work(source, folder):
 
 
 def run_hta(folder):
-    python = Path(os.environ.get("PROFD_CACHE", Path.home() / ".cache/profd")) / "hta/bin/python"
+    python = CACHE / "hta/bin/python"
     if not python.exists():
         pytest.skip("`make test-interop` installs HolisticTraceAnalysis")
     return json.loads(subprocess.check_output([python, Path(__file__).with_name("hta_values.py"), folder]))

@@ -2,18 +2,16 @@
 
 import gzip
 import json
-import os
 import re
 import subprocess
 import sys
 import urllib.parse
 import urllib.request
-from pathlib import Path
 
 import pytest
-from harness import BUILD, PATIENCE_S, ROOT, Rig, wait_until
+from harness import BUILD, CACHE, PATIENCE_S, ROOT, Rig, wait_until
 
-TENSORBOARD = Path(os.environ.get("PROFD_CACHE", Path.home() / ".cache/profd"), "readers/bin/tensorboard")
+TENSORBOARD = CACHE / "readers/bin/tensorboard"
 
 
 def test_tensorboard_shows_the_run_of_the_quick_start(tmp_path):

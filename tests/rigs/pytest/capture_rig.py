@@ -9,7 +9,7 @@ from collections import defaultdict
 from decimal import Decimal
 
 import pytest
-from harness import BUILD, PROFCTL, PROFD, Rig, wait_until
+from harness import BUILD, PROFCTL, PROFD, Rig, refuse_constant, wait_until
 
 PROGRAMS = [PROFD, PROFCTL, BUILD / "tests/rigs/puppet", BUILD / "examples/trainer"]
 
@@ -33,10 +33,7 @@ class Timeline:
     """The JSON of one window, parsed strictly and with exact times."""
 
     def __init__(self, data):
-        def refuse(constant):
-            raise ValueError(f"{constant} is not JSON")
-
-        self.json = json.loads(data.decode(), parse_float=Decimal, parse_constant=refuse)
+        self.json = json.loads(data.decode(), parse_float=Decimal, parse_constant=refuse_constant)
         self.info = self.json["profd"]
         self.processes = self.info["processes"]
         self.pids = sorted(process["pid"] for process in self.processes)

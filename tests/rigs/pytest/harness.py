@@ -15,6 +15,8 @@ ROOT = (Path(__file__).parent / "../../..").resolve()  # also valid in the GPU b
 BUILD = ROOT / "build"
 PROFD = BUILD / "bin" / "profd"
 PROFCTL = BUILD / "bin" / "profctl"
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "profd"
+REAL_TRACES = ROOT.parent / "shared/traces"
 PATIENCE_S = 120
 
 
@@ -27,15 +29,15 @@ def wait_until(condition, what="a condition", patience_s=PATIENCE_S):
     return value
 
 
+def refuse_constant(word):
+    raise ValueError(f"{word} is not JSON")
+
+
 def read_json(path):
     """Strictly: NaN and broken UTF-8 are errors."""
-
-    def refuse(word):
-        raise ValueError(f"{word} is not JSON")
-
     opener = gzip.open if str(path).endswith(".gz") else open
     with opener(path, "rt", encoding="utf-8") as file:
-        return json.load(file, parse_constant=refuse)
+        return json.load(file, parse_constant=refuse_constant)
 
 
 def read_traces(folder):
@@ -48,6 +50,10 @@ def spans(trace, name=None, **fields):
     wanted = {"ph": "X", **({"name": name} if name else {}), **fields}
     found = [event for event in trace["traceEvents"] if wanted.items() <= event.items()]
     return sorted(found, key=lambda event: (event["ts"], -event["dur"]))
+
+
+def is_whole(span):
+    return not span["args"].keys() & {"cut", "unfinished"}
 
 
 class Rig:

@@ -12,9 +12,9 @@ from pathlib import Path
 
 import pytest
 from capture_rig import Host
-from harness import BUILD, PATIENCE_S, ROOT, wait_until
+from harness import BUILD, CACHE, PATIENCE_S, ROOT, wait_until
 
-IMAGE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "profd/image"
+IMAGE = CACHE / "image"
 
 needs_machine = pytest.mark.skipif(
     os.geteuid() != 0 or not IMAGE.is_dir() or not shutil.which("systemd-nspawn"),

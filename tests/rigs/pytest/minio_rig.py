@@ -9,13 +9,11 @@ import ssl
 import subprocess
 import sys
 import threading
-from pathlib import Path
 
 import pytest
-from harness import PATIENCE_S, wait_until
+from harness import CACHE, PATIENCE_S, wait_until
 from storage_rig import KEY_ID, SECRET, is_storage_setting, refusing_socket
 
-CACHE = Path(os.environ.get("PROFD_CACHE", Path.home() / ".cache/profd"))
 MINIO = CACHE / "minio/bin/minio"
 
 

@@ -3,7 +3,7 @@
 import json
 import sys
 
-from harness import ROOT, spans, wait_until
+from harness import ROOT, is_whole, spans, wait_until
 
 JOBS = ROOT / "tests" / "e2e" / "jobs"
 
@@ -25,10 +25,6 @@ class Steered:
     def do(self, code):
         self.send(code)
         return self.answer()
-
-
-def is_whole(span):
-    return not span["args"].get("cut") and not span["args"].get("unfinished")
 
 
 def whole_steps(trace, **fields):

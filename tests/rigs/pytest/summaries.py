@@ -2,16 +2,13 @@
 
 import json
 import subprocess
-from pathlib import Path
 
 import pytest
-
-ROOT = Path(__file__).resolve().parents[3]
-PROFCTL = ROOT / "build/bin/profctl"
+from harness import PROFCTL, REAL_TRACES
 
 
 def real_trace(name):
-    path = ROOT.parent / "shared/traces" / name
+    path = REAL_TRACES / name
     if not path.exists():
         pytest.skip(f"the real traces are not at {path.parent}")
     return path

@@ -1,6 +1,7 @@
 """Fixtures for tests that run the real daemon, profctl and jobs."""
 
 import pytest
+from capture_rig import Host
 from harness import Rig
 
 
@@ -16,3 +17,10 @@ def profd(rig):
     """The same, with a daemon running."""
     rig.start_daemon()
     return rig
+
+
+@pytest.fixture
+def host():
+    """Like `rig`, with C jobs to steer and room for other users."""
+    with Host() as made:
+        yield made
