@@ -47,6 +47,18 @@ def test_a_rule_repeats_as_people_write_it(rig):
         assert len(whole_steps(read_stored(rig, trace))) == 5
 
 
+def test_paths_may_hold_spaces(rig):
+    home = rig.home / "my files"
+    home.mkdir()
+    (home / "my.conf").write_text(f"[Rule all]\nSteps=2\nDestination={home}/my copies\n")
+    rig.env.update(PROFD_RUNTIME_DIR=f"{home}/my run", PROFD_STATE_DIR=f"{home}/my state")
+    rig.start_daemon("--config", home / "my.conf")
+    Steered(rig).send("while True: steps(1, 0.002)")
+    (copy,) = wait_until(lambda: list(home.glob("my copies/**/*.profd")), "the rule's copy")
+    rig.ctl("export", copy, "-o", home / "my trace.json")
+    assert len(whole_steps(read_json(home / "my trace.json"))) == 2
+
+
 def test_a_rule_keeps_history_and_saves_a_death(rig):
     start_with_config(rig, "[Rule past]\nHistory=30s\nTrigger=death\n")
     job = Steered(rig)
