@@ -230,6 +230,17 @@ static void run_round(struct capture *capture)
 			MAX(capture->next_round_ns + spec->every_ns, capture->daemon->now.ns);
 }
 
+static void finish(struct capture *capture)
+{
+	struct daemon *daemon = capture->daemon;
+	bool makes_room = capture->rule && count_like(daemon, capture->owner.uid, true, false) ==
+	                                           (size_t)daemon->config.quotas.rule_captures;
+	capture->state = CAPTURE_DONE;
+	capture->done_ns = daemon->now.ns;
+	if (makes_room)
+		rules_retry(daemon, capture->owner.uid);
+}
+
 static void advance(struct capture *capture)
 {
 	struct daemon *daemon = capture->daemon;
@@ -245,10 +256,8 @@ static void advance(struct capture *capture)
 		window_advance(capture->windows.items[i]);
 	if (capture->failure)
 		capture_stop(capture, "a write failed");
-	if (capture->state == CAPTURE_STOPPING && capture->windows.count == 0) {
-		capture->state = CAPTURE_DONE;
-		capture->done_ns = daemon->now.ns;
-	}
+	if (capture->state == CAPTURE_STOPPING && capture->windows.count == 0)
+		finish(capture);
 }
 
 void captures_advance(struct daemon *daemon)

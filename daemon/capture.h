@@ -119,6 +119,9 @@ bool selector_matches(const struct selector *selector, const struct client *clie
 /* Starts a capture for each rule that matches the client and has none for its job yet. */
 void rules_apply(struct client *client);
 
+/* Gives the user's jobs that were left out another chance, the oldest first. */
+void rules_retry(struct daemon *daemon, uid_t uid);
+
 /* Whether a rule's capture still has a job to look after. */
 bool rule_job_is_attached(const struct capture *capture);
 

@@ -70,6 +70,13 @@ bool refusal_note(const struct peer *peer, enum refusal_kind kind, const char *r
 	return fresh.times == 1;
 }
 
+void refusal_forget(const struct peer *peer, enum refusal_kind kind)
+{
+	struct refusal *entry = entry_for(peer, kind, clock_ns(CLOCK_MONOTONIC));
+	if (entry)
+		entry->until_ns = 0;
+}
+
 static bool is_attached(const struct daemon *daemon, const struct peer *peer)
 {
 	ARRAY_EACH (client, &daemon->clients)

@@ -131,7 +131,7 @@ static int remove_trace(struct connection *connection, struct error *err)
 		return REPLY_NOW;
 	ARRAY_EACH (capture, &connection->daemon->captures)
 		ARRAY_EACH (window, &(*capture)->windows)
-			if ((*window)->name &&
+			if ((*window)->name && peer_may_see(&connection->peer, (*capture)->owner.uid) &&
 			    object_text_is(&connection->request.root, "name", (*window)->name))
 				return error_set(err, EBUSY,
 				                 "that trace is still being written; stop its capture first");

@@ -6,6 +6,7 @@
 #include "history.h"
 #include "requests.h"
 #include "storage.h"
+#include "users.h"
 #include "window.h"
 
 /* Long enough for a process to load CUPTI; a stopped one must not hold `start` up for ever. */
@@ -159,7 +160,8 @@ static int reply_when_saved(struct connection *connection, __attribute__((unused
 int request_snapshot(struct connection *connection, struct error *err)
 {
 	struct daemon *daemon = connection->daemon;
-	if (drain_awaits_store(daemon))
+	/* One at a time, or a user who keeps asking would keep the store too full for everyone else's. */
+	if (drain_awaits_store(daemon) || user_is_saving_history(daemon, connection->peer.uid))
 		return REPLY_LATER;
 	connection->snapshot = ++daemon->snapshot_count;
 	bool found = false;

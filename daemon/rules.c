@@ -19,6 +19,7 @@ static bool has_capture(const struct rule *rule, const struct client *client)
 
 void rules_apply(struct client *client)
 {
+	bool left_out = false;
 	ARRAY_EACH (rule, &client->daemon->config.rules) {
 		if (!selector_matches(&rule->spec.selector, client) || has_capture(rule, client))
 			continue;
@@ -30,8 +31,18 @@ void rules_apply(struct client *client)
 		                  &capture, &err) < 0) {
 			error_wrap(&err, -1, "rule '%s' leaves out job %s", spec.name, client->job);
 			refusal_note(&client->peer, REFUSED_BY_RULE, err.text);
+			left_out = true;
 		}
 	}
+	if (!left_out)
+		refusal_forget(&client->peer, REFUSED_BY_RULE);
+}
+
+void rules_retry(struct daemon *daemon, uid_t uid)
+{
+	ARRAY_EACH (client, &daemon->clients)
+		if (!daemon->stopping && client_is_live(*client) && (*client)->peer.uid == uid)
+			rules_apply(*client);
 }
 
 bool rule_job_is_attached(const struct capture *capture)

@@ -6,6 +6,7 @@
 #include "history.h"
 #include "log.h"
 #include "store.h"
+#include "users.h"
 #include "window.h"
 
 enum {
@@ -13,7 +14,8 @@ enum {
 };
 
 #define DAY_NS (86400 * NS_PER_S)
-/* A trigger cannot wait, and a fault may set off those of several jobs at once. */
+/* A trigger cannot wait, and a fault may set off those of several jobs at once. Beyond this each user may
+ * still have one save waiting, so that none can use it up for the others. */
 #define MAX_BACKLOG_BYTES (512u << 20)
 
 static bool has_trigger(const struct capture *capture, enum trigger_type type)
@@ -25,7 +27,8 @@ static bool has_trigger(const struct capture *capture, enum trigger_type type)
 static const char *hold_back(struct capture *capture)
 {
 	int64_t now_ns = capture->daemon->now.ns;
-	if (store_backlog(capture->daemon->store) >= MAX_BACKLOG_BYTES)
+	if (store_backlog(capture->daemon->store) >= MAX_BACKLOG_BYTES &&
+	    user_is_saving_history(capture->daemon, capture->owner.uid))
 		return "512 MiB wait for the disk";
 	if (!capture->trigger_day_ns || now_ns - capture->trigger_day_ns >= DAY_NS) {
 		capture->trigger_day_ns = now_ns;

@@ -192,3 +192,12 @@ size_t user_windows(const struct daemon *daemon, uid_t owner)
 		count += (*capture)->owner.uid == owner ? (*capture)->windows.count : 0;
 	return count;
 }
+
+bool user_is_saving_history(const struct daemon *daemon, uid_t owner)
+{
+	ARRAY_EACH (capture, &daemon->captures)
+		if ((*capture)->owner.uid == owner && (*capture)->spec.history_ns &&
+		    (*capture)->windows.count)
+			return true;
+	return false;
+}

@@ -33,3 +33,6 @@ size_t user_history_budget(const struct capture *capture);
 
 /* Over all the owner's captures. */
 size_t user_windows(const struct daemon *daemon, uid_t owner);
+
+/* Whether a copy of one of the owner's histories waits to be written. */
+bool user_is_saving_history(const struct daemon *daemon, uid_t owner);

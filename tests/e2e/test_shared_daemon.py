@@ -2,6 +2,7 @@
 
 import os
 import socket
+import struct
 import time
 
 import pytest
@@ -133,34 +134,115 @@ def test_the_process_that_holds_the_most_memory_is_cut_off_and_stays_out(host):
     assert host.attached() == [modest.pid]
 
 
-def test_a_rule_leaves_out_the_jobs_beyond_its_quota(host):
+def test_a_rule_leaves_out_the_jobs_beyond_its_quota_until_there_is_room(host):
     serve(host, "RuleCapturesPerUser=1\n[Rule all]\nHistory=5s")
-    _, second = host.puppet(), host.puppet()
+    first, second = host.puppet(), host.puppet()
     assert len(host.json("status")["captures"]) == 1
     assert refusal(host)["pid"] == second.pid
     assert "RuleCapturesPerUser" in refusal(host)["reason"]
+    first.exit()
+    wait_until(lambda: host.json("ps")["processes"][-1]["captures"], "the second job's turn")
+    assert not host.json("ps")["refused"]
+    second.do("await-on", "begin late", "end")
+    assert host.collect("snapshot")[1][0]["profd"]["processes"][0]["pid"] == second.pid
+
+
+def test_a_rule_that_changes_while_its_quota_is_full_takes_the_job_over(host):
+    serve(host, "RuleCapturesPerUser=1\n[Rule old]\nHistory=5s")
+    host.puppet()
+    (host.folder / "profd.conf").write_text("[Daemon]\nRuleCapturesPerUser=1\n[Rule new]\nHistory=5s")
+    host.ctl("reload")
+    wait_until(lambda: [each["name"] for each in host.json("status")["captures"]] == ["new"], "the new rule")
+
+
+@needs_root
+def test_a_trace_being_written_is_as_unknown_to_others_as_a_finished_one(host):
+    serve(host, "")
+    job = host.puppet(user=ALICE)
+    host.start(user=ALICE)
+    job.do("spans 1")
+    (trace,) = wait_until(lambda: host.json("ls")["traces"], "the open trace")
+    assert "still being written" in host.ctl("rm", trace["name"], user=ALICE, status=1).stderr
+    assert "that you may see" in host.ctl("rm", trace["name"], user=BOB, status=1).stderr
+
+
+def serve_stalled(host):
+    """The writer waits until the pipe that this returns is read."""
+    stall = host.state_dir / "metrics/profd.prom.partial"
+    stall.parent.mkdir(parents=True)
+    os.mkfifo(stall)
+    serve(host, "")
+    return stall
+
+
+def backlog(host):
+    return host.json("status")["backlog_bytes"]
+
+
+def fill_history(host, job, *options):
+    capture = host.start("--pid", job.pid, "--history", "1h", *options)
+
+    def is_large():
+        job.do("spans 100000")
+        return host.capture(capture)["bytes"] >= 8 << 20
+
+    wait_until(is_large, "a large history")
+
+
+def test_a_users_snapshots_take_turns(host):
+    stall = serve_stalled(host)
+    fill_history(host, host.puppet())
+    request = b"\x81\xa2op\xa8snapshot"
+    controls, backlogs = [socket.socket(socket.AF_UNIX) for _ in range(3)], []
+    for control in controls:
+        control.connect(str(host.runtime_dir / "control.sock"))
+        control.sendall(struct.pack("I", len(request)) + request)
+        host.ctl("status")
+        backlogs.append(backlog(host))
+    stall.read_bytes()
+    for control in controls:
+        with control:
+            assert b"-c1-w" in control.recv(4096)
+    assert 4 << 20 < backlogs[0] <= backlogs[2] < 1.5 * backlogs[0]
+
+
+@needs_root
+def test_a_users_triggers_cannot_hold_back_anothers(host):
+    serve_stalled(host)
+    flood, modest = host.puppet(), host.puppet(user=BOB)
+    bobs = host.start("--history", "1h", "--trigger", "call", user=BOB)
+    fill_history(host, flood, "--trigger", "call", "--cool-down", "0", "--daily-cap", "1000")
+
+    def is_held_back():
+        flood.do(*["trigger again"] * 4)
+        return backlog(host) >= 512 << 20 and "512 MiB wait" in host.log.read_text()
+
+    try:
+        wait_until(is_held_back, "a full backlog")
+        modest.do("spans 1", "trigger once")
+        wait_until(lambda: f"capture {bobs}, job" in host.log.read_text(), "the other user's trigger")
+        assert len(host.capture(bobs)["triggers"]) == 1
+    finally:
+        host.kill(host.daemon)  # all that is not worth writing
 
 
 @needs_root
 def test_a_user_who_floods_the_writer_loses_only_their_own_events(host):
-    stall = host.state_dir / "metrics/profd.prom.partial"  # the writer waits for this pipe's reader
-    stall.parent.mkdir(parents=True)
-    os.mkfifo(stall)
-    serve(host, "")
+    stall = serve_stalled(host)
     flood, modest = host.puppet(user=ALICE), host.puppet(user=BOB, PROFD_RING_BYTES="64K")
     for user in (ALICE, ALICE, ALICE, ALICE, BOB):
         host.start(user=user)
 
     def saturated():
         flood.do("spans 500000")
-        return host.json("status")["backlog_bytes"] >= 32 << 20
+        return backlog(host) >= 32 << 20
 
     wait_until(saturated, "a backlog")
     for _ in range(10):
         flood.do("spans 100000")
         modest.do("spans 1000")
         host.ctl("status")
-    assert host.json("status")["backlog_bytes"] < 40 << 20
+    assert backlog(host) < 40 << 20
     dropped = {process["uid"]: process["dropped"] for process in host.json("ps")["processes"]}
     stall.read_bytes()
     assert dropped[BOB] == 0

@@ -129,6 +129,8 @@ static bool record(const char *command, const char *operand)
 			profd_step(1);
 			usleep(1);
 		}
+	else if (IS("trigger"))
+		profd_trigger(operand);
 	else if (IS("excuse"))
 		profd_excuse_step();
 	else if (IS("begin-token"))
