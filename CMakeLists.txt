@@ -25,6 +25,7 @@ add_compile_options(
   "$<$<AND:$<COMPILE_LANGUAGE:C>,$<BOOL:${PROFD_WERROR}>>:-Werror>")
 if(PROFD_SANITIZE)
   add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:-fsanitize=${PROFD_SANITIZE};-fno-sanitize-recover=all>")
+  add_compile_options($<$<COMPILE_LANGUAGE:C,CXX>:-O1> $<$<COMPILE_LANGUAGE:C,CXX>:-g1>) # far quicker to build
   add_link_options(-fsanitize=${PROFD_SANITIZE})
 endif()
 
