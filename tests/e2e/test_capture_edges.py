@@ -2,6 +2,7 @@
 
 import signal
 import time
+from collections import Counter
 
 import pytest
 from harness import PROFCTL, read_traces, spans, wait_until
@@ -141,3 +142,35 @@ def test_a_job_whose_main_calls_pthread_exit_ends_with_its_last_thread(host):
     job.send("pthread-exit")
     assert job.process.wait(60) == 0
     assert len(host.stop().named("outer")) == 4 * 200
+
+
+def damage(trace):
+    """The counts by cause, of the process itself and of its lanes."""
+    (process,) = trace.processes
+    return sum((Counter(each.get("damaged")) for each in [process, *process["lanes"]]), Counter())
+
+
+def test_an_end_on_a_thread_with_no_ring_is_counted_and_its_span_is_cut(host):
+    job = host.serve().puppet(PROFD_MAX_THREADS=1)
+    host.start()
+    job.do("begin-token handed", "thread-end-token", "spans 1")
+    trace = host.stop()
+    assert (trace.outline(), damage(trace)) == (["handed:cut", "span"], {"end_lost": 1})
+
+
+def test_the_oldest_of_too_many_open_spans_is_cut_and_counted(host):
+    job = host.serve().puppet()
+    host.start()
+    job.do("begin-token oldest", *["begin-token open"] * 8192)
+    job.exit()
+    trace = host.stop()
+    assert Counter(trace.outline()) == {"oldest:cut": 1, "open:unfinished": 8192}
+    assert damage(trace) == {"too_many_open": 1}
+
+
+def test_a_ninth_capture_of_a_process_says_that_it_is_left_out(host):
+    job = host.serve().puppet()
+    captures = [host.start() for _ in range(9)]
+    job.do("spans 1")
+    assert "already in 8 captures" in host.ctl("stop", captures[8], "-o", "out", status=1).stdout
+    assert host.stop(captures[7]).outline() == ["span"]

@@ -224,8 +224,10 @@ TEST(names_that_never_repeat_go_inline_and_leave_room_for_others)
 		snprintf(name, sizeof name, "name-%d", i);
 		profd_name(name);
 	}
+	uint64_t lost = observer_losses(SHM_LOSS_NAME);
 	profd_instant(profd_name("one more"));
 	assert_listing("!late !kept !(too many names)");
+	assert_int_equal(observer_losses(SHM_LOSS_NAME), lost + 1);
 }
 
 int main(void)
