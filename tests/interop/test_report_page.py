@@ -237,6 +237,27 @@ def test_a_dead_rank_and_lost_events_are_shown(browser, show, tmp_path):
     assert "died" in texts["processes"]
 
 
+def test_many_warnings_leave_the_findings_in_sight(browser, show, tmp_path):
+    folder = tmp_path / "parts"
+    folder.mkdir()
+    write_trace(folder / "whole.json", steps([100, 100]))
+    for number in range(40):
+        (folder / f"{number}.json").touch()
+    show(folder)
+    assert browser.texts("summary") == ["40 warnings about the files"]
+    assert len(browser.texts(".warning p")) == 40
+    assert browser.evaluate("document.querySelector('h2').getBoundingClientRect().top") < 300
+
+
+def test_names_take_the_room_that_the_figures_leave(browser, show):
+    show(real_trace("resnet50_workers0"))
+    go(browser, "gpu")
+    box = f"document.querySelector({in_card('Kernels', '.scroll')!r})"
+    assert browser.evaluate(f"{box}.scrollWidth <= {box}.clientWidth")
+    names = f"{box}.querySelector('td.name')"
+    assert browser.evaluate(f"{names}.clientWidth - {names}.firstChild.clientWidth") < 20
+
+
 def test_a_file_cut_before_its_first_process(browser, show, tmp_path):
     trace = tmp_path / "cut.profd"
     trace.write_bytes(subprocess.check_output([BUILD / "tests/rigs/make_trace", "awkward"])[:20])

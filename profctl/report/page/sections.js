@@ -19,6 +19,7 @@ const MEMORY = [
 ];
 
 const PAIRED_RANKS = 16; // the heat map of more needs a row of the page to itself
+const OPEN_WARNINGS = 3;
 
 const present = (series, rows) => series.filter(({key}) => rows.some(row => row[key]));
 const processOf = row => visible(row.process);
@@ -130,12 +131,19 @@ function splitCard(title, sheet, series, [nameKey, timeKey, percentKey]) {
   return card(title, null, parts.length ? split(parts) : empty(sheet.why_empty ?? 'Nothing was recorded.'));
 }
 
+// A crash can leave a warning for each of hundreds of files, which must not push the findings out of sight.
+function warningsBox(warnings) {
+  const lines = warnings.map(text => html('p', {}, visible(text)));
+  if (lines.length <= OPEN_WARNINGS) return lines.length > 0 && html('div.warning', {}, lines);
+  return html('details.warning', {}, html('summary', {}, `${plural(lines.length, 'warning')} about the files`), lines);
+}
+
 function overviewSection(data) {
   const {breakdown, model, processes} = data.tables, dropped = sum(processes.rows.map(row => row.dropped));
   const ranks = trainers(data).length;
   return [
     dropped > 0 && html('p.warning', {}, `The trace lacks ${plural(dropped, 'dropped event')}, so calls and times are too low.`),
-    data.trace.warnings.map(text => html('p.warning', {}, visible(text))),
+    warningsBox(data.trace.warnings),
     findingsCard(data.diagnosis),
     tiles(data),
     (ranks > PAIRED_RANKS ? stack : pair)(stepsCard(data), ranks > 1 && heatCard(data)),

@@ -8,7 +8,7 @@ function tableCell(row, column, indented) {
   const value = row[column.key], text = format(value, column.unit);
   if (column.unit === 'name') {
     const indent = indented && column.key === 'name' ? 16 * (row.depth ?? 0) : 0;
-    return html('td.name', {}, html('div', {title: text, tabindex: -1, style: {'padding-left': `${indent}px`}}, text));
+    return html('td.name', {style: {'--indent': `${indent}px`}}, html('div', {title: text, tabindex: -1}, text));
   }
   if (column.unit === 'percent' && value != null) return html('td.meter', {style: {'--share': `${value}%`}}, text);
   return html(`td.${column.unit}`, {}, text);
