@@ -56,6 +56,18 @@ static int take_cut(const struct invocation *call, struct export_cut *cut)
 	return 0;
 }
 
+/* Whoever asks for out.parquet or out.html does not expect JSON in it. */
+static const struct export_format *format_by_suffix(const char *output)
+{
+	const struct export_format *format = export_format_of_path(output);
+	const char *dot = strrchr(output, '.');
+	if (format == export_formats[0] && dot && !strchr(dot, '/') && !strstr(output, ".json"))
+		log_warning("no format has the suffix of %s, so it gets Chrome's JSON; %s", output,
+		            strcmp(dot, ".html") == 0 ? "'profctl report' makes a page"
+		                                      : "choose with --format");
+	return format;
+}
+
 int conversion_init(struct conversion *conversion, const struct invocation *call)
 {
 	struct error err;
@@ -66,7 +78,7 @@ int conversion_init(struct conversion *conversion, const struct invocation *call
 			return cli_usage(call, "--%s needs -o", option->name);
 	if (take_cut(call, &conversion->cut) != 0)
 		return EXIT_USAGE;
-	conversion->format = format ? export_find_format(format, &err) : export_format_of_path(output ?: "");
+	conversion->format = format ? export_find_format(format, &err) : format_by_suffix(output ?: "");
 	return conversion->format ? 0 : cli_usage(call, "%s", err.text);
 }
 

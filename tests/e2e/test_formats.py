@@ -154,6 +154,13 @@ def test_a_mistake_gets_one_message_and_writes_nothing(job, tmp_path, options, s
     assert not (tmp_path / "out").exists()
 
 
+def test_a_suffix_of_no_format_gets_a_warning(job, tmp_path):
+    assert "choose with --format" in run_export(job, "-o", tmp_path / "a.parquet").stderr
+    assert "'profctl report'" in run_export(job, "-o", tmp_path / "a.html").stderr
+    assert run_export(job, "-o", tmp_path / "a.txt", "-f", "chrome").stderr == ""
+    assert run_export(job, "-o", tmp_path / "a.json.gz").stderr == ""
+
+
 def test_folded_stacks_hold_self_time_with_the_device_apart(job):
     step = "rank_0;thread_10;epoch;ProfilerStep"
     assert stacks(job, "--ranks", "0") == {
