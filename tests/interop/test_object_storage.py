@@ -18,7 +18,6 @@ from minio_rig import Bucket, Minio, Relay
 from storage_rig import KEY_ID, SECRET, StorageHost, plant_tree, remote
 
 AWKWARD = "run 1/é ü+日本=%41&<a>'?#~:*"
-TRANSFER = PROFCTL.with_name("profd-transfer")
 PART_BYTES = 16 << 20
 NO_KEYS = {"AWS_ACCESS_KEY_ID": "", "AWS_SECRET_ACCESS_KEY": ""}
 needs_rclone = pytest.mark.skipif(not shutil.which("rclone"), reason="`make test-interop` installs rclone")
@@ -69,15 +68,12 @@ def digest(stream):
     return hashed.hexdigest()
 
 
-def digest_of_output(host, *command, **variables):
+def digest_of_export(host, trace, *options, **variables):
+    command = [PROFCTL, "export", trace, "-o", "-", *options]
     with subprocess.Popen(command, stdout=subprocess.PIPE, env=host.env | variables) as process:
         hashed = digest(process.stdout)
     assert process.returncode == 0
     return hashed
-
-
-def digest_of_export(host, trace, *options, **variables):
-    return digest_of_output(host, PROFCTL, "export", trace, "-o", "-", *options, **variables)
 
 
 def queue_large_trace(host, config):
@@ -132,31 +128,29 @@ def test_every_verb_takes_urls(host, bucket):
     assert len(host.export(f"{bucket.url}/merged.profd").spans) == len(host.export(ranks).spans)
 
 
-@pytest.mark.parametrize("scheme", ["s3://", pytest.param("rclone:store:", marks=needs_rclone)])
-def test_a_prefix_is_searched_as_a_folder_is(host, bucket, scheme):
+def test_a_prefix_is_searched_as_a_folder_is(host, bucket):
     found = plant_tree(top := host.folder / "top")
     for path in top.rglob("*.profd"):
         bucket.write(str(path.relative_to(top)), path.read_bytes())
-    assert host.folded(scheme + bucket.name) == host.folded(*found)
+    assert host.folded(bucket.url) == host.folded(*found)
 
 
-def test_a_prefix_with_more_than_one_page_of_keys(host, bucket):
-    notes = host.folder / "notes"
-    notes.mkdir()
-    for number in range(1001):
-        (notes / f"{number}.txt").touch()
-    subprocess.run([TRANSFER, "put", f"{bucket.url}/p", notes], env=host.env, check=True)
+def test_a_prefix_with_more_than_one_page_of_keys(host, minio, bucket):
+    bucket.write("p/note", b"")
+    stored = minio.folder / "data" / bucket.name / "p"
+    for number in range(1000):  # far quicker than as many uploads
+        shutil.copytree(stored / "note", stored / str(number), copy_function=os.link)
     bucket.write("p/z.profd", (host.folder / "small.profd").read_bytes())
+    assert bucket.keys()[-1] < "p/z.profd"  # the first page ends before it
     assert host.export(f"{bucket.url}/p").spans == host.export("small.profd").spans
 
 
-def test_a_trace_of_200_mb_goes_up_in_parts_and_comes_back(host, bucket, large):
+def test_a_trace_of_200_mb_goes_up_in_parts(host, bucket, large):
     host.ctl("export", large, "-o", f"{bucket.url}/large.json")
     stored = bucket.get("large.json")
     parts = -(-stored["ContentLength"] // PART_BYTES)
     assert stored["ContentLength"] > 200e6 and stored["ETag"].endswith(f'-{parts}"')
-    assert digest(stored["Body"]) == (written := digest_of_export(host, large))
-    assert digest_of_output(host, TRANSFER, "get", f"{bucket.url}/large.json") == written
+    assert digest(stored["Body"]) == digest_of_export(host, large)
 
 
 def test_a_byte_damaged_on_the_way_is_caught_and_sent_again(host, minio, bucket, medium):
@@ -343,11 +337,11 @@ def test_tls_is_verified(host, tmp_path):
 
 @needs_rclone
 def test_gs_and_az_are_the_remotes_of_those_names(host, bucket, medium):
-    host.ctl("export", medium, "-o", f"gs://{bucket.name}/deep/er/a.json")
-    assert digest(bucket.get("deep/er/a.json")["Body"]) == digest_of_export(host, medium)
-    assert "is no object" in host.ctl("summary", f"az://{bucket.name}/de", status=1).stderr
-    upload(host, f"az://{bucket.name}/a.profd")
-    assert bucket.read("a.profd") == (host.folder / "small.profd").read_bytes()
+    host.ctl("export", medium, "-o", f"gs://{bucket.name}/a.json")
+    assert digest(bucket.get("a.json")["Body"]) == digest_of_export(host, medium)
+    upload(host, f"az://{bucket.name}/deep/er/a.profd")
+    assert host.folded(f"rclone:store:{bucket.name}/deep") == host.folded("small.profd")
+    assert "is no object" in host.ctl("summary", f"rclone:store:{bucket.name}/de", status=1).stderr
     error = upload(host, f"rclone:other:{bucket.name}/a.json", status=1).stderr
     assert "rclone has no remote named 'other'; make it with 'rclone config'" in error
 
