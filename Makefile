@@ -57,7 +57,8 @@ wheel:
 	CMAKE_ARGS="-DPROFD_CUDA_ROOTS='$(WHEEL_VENV)' $(CMAKE_ARGS)" \
 		"$(WHEEL_VENV)/bin/python" -m build --no-isolation --outdir build/wheel
 	PATH="$(WHEEL_VENV)/bin:$$PATH" auditwheel repair --lib-sdir=-$(VERSION).data/data/lib/profd/bundled \
-		--wheel-dir dist build/wheel/*.whl
+		--zip-compression-level 0 --wheel-dir build/wheel/repaired build/wheel/*.whl
+	"$(WHEEL_VENV)/bin/python" .ci/wheel_licences.py build/wheel/repaired/*.whl dist
 	cp build/wheel/*.tar.gz dist
 
 deb: all

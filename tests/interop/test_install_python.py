@@ -93,6 +93,16 @@ def test_the_wheel_is_for_any_python_and_has_the_gpu_module_and_the_manuals(whee
     }
 
 
+def test_the_wheel_has_the_licence_of_each_library_that_it_brings(wheel):
+    archive = zipfile.ZipFile(wheel)
+    names = "\n".join(archive.namelist())
+    libraries = re.findall(r"(?m)/lib/profd/bundled/(.+)-\w{8}(\..+)$", names)
+    folder = re.search(r".*/licenses/bundled/", names)[0]
+    notices = {stem: archive.read(f"{folder}{stem}{rest}/copyright") for stem, rest in libraries}
+    assert b"Daniel Stenberg" in notices["libcurl"]
+    assert b"LESSER GENERAL PUBLIC LICENSE" in archive.read(f"{folder}common-licenses/LGPL-2.1")
+
+
 def test_the_wheel_brings_every_library_that_a_system_may_lack(from_wheel):
     everywhere = {"libc", "libm", "libdl", "libpthread", "librt", "libresolv", "libz", "libgcc_s"}
     for name in PROGRAMS:
