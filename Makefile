@@ -39,7 +39,7 @@ pytest = $(IN_VENV) python -m pytest -n $(JOBS) --maxprocesses 8 --dist loadfile
 
 .NOTPARALLEL:
 .PHONY: all demo test test-unit test-e2e test-interop test-build sanitized lint format bench fuzz gpu-bundle clean
-.PHONY: wheel deb test-aarch64 soak
+.PHONY: wheel deb test-aarch64 torch-adapter soak
 
 all:
 	$(call setup,build)
@@ -85,10 +85,13 @@ test-unit: sanitized
 	$(call ctest,build/asan) -L unit
 	$(call ctest,build/tsan) -L unit
 
-test-e2e: sanitized
+torch-adapter: test-build
+	$(IN_VENV) python tests/rigs/pytest/torch_adapter.py
+
+test-e2e: sanitized torch-adapter
 	$(call pytest)
 
-test-interop: test-build
+test-interop: torch-adapter
 	$(call setup,interop interop-venvs wheel deb)
 	$(call pytest,tests/interop)
 
@@ -107,7 +110,7 @@ format:
 	$(call setup,lint venv)
 	$(IN_VENV) python .ci/lint.py --format $(FILES)
 
-bench: test-build
+bench: torch-adapter
 	$(call setup,bench)
 	@failed=; for bench in tests/bench/bench_*.py; do \
 		printf '\n== %s\n' $$bench; $(IN_VENV) python $$bench || failed="$$failed $$bench"; \

@@ -2,12 +2,11 @@
 
 import contextlib
 import copy
-import functools
-import sys
 from pathlib import Path
 
 import pytest
 from harness import BUILD, PATIENCE_S, Rig, read_json
+from torch_adapter import compiled_adapter
 
 JOBS = Path(__file__).with_name("jobs")
 PACKAGE = BUILD / "lib/profd/python"
@@ -111,20 +110,10 @@ def running_rig(folder, **variables):
         yield made
 
 
-@functools.cache
-def first_torch_record(base):
-    """Fills an empty cache with the adapter that all the tests use. Returns the cache and the trace."""
-    cache = base / "first-torch-record/adapters"
-    cache.mkdir(parents=True)
-    with running_rig(cache.parent, PROFD_CACHE_DIR=cache) as made:
-        return cache, made.trace_of(sys.executable, "-c", "import torch; torch.eye(2).trace()")
-
-
 @pytest.fixture(scope="module")
 def rig(request, tmp_path_factory):
     """One daemon for the module. The PyTorch modules find the adapter compiled."""
-    variables = {}
     if request.module.__name__.startswith("test_torch"):
-        variables["PROFD_CACHE_DIR"], _ = first_torch_record(tmp_path_factory.getbasetemp())
-    with running_rig(tmp_path_factory.mktemp("rig"), **variables) as made:
+        compiled_adapter()
+    with running_rig(tmp_path_factory.mktemp("rig")) as made:
         yield made

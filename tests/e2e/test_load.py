@@ -70,7 +70,5 @@ def test_starts_stops_and_snapshots_leave_memory_and_descriptors_flat():
         [statistics.median_low(column) for column in zip(*part, strict=True)]
         for part in (samples[third : 2 * third], samples[-third:])
     )
-    print(
-        f"\n{len(samples)} rounds; KiB, descriptors and regions: {early} midway, {late} at the end"
-    )
+    print(f"\n{len(samples)} rounds; KiB, descriptors and regions: {early} midway, {late} at the end")
     assert late[0] <= early[0] + 1024 and late[1] <= early[1] + 1 and late[2] == 1

@@ -3,11 +3,11 @@
 import contextlib
 import os
 import sys
-from pathlib import Path
 
 import pytest
+from torch_adapter import compiled_adapter
 
-from python_rig import JOBS, first_torch_record
+from python_rig import JOBS
 from python_rig import rig as rig
 
 SINGLE = [sys.executable, JOBS / "torch_single.py"]
@@ -31,20 +31,27 @@ def notes(trace):
     }
 
 
-def test_a_first_record_waits_for_its_operators(tmp_path_factory):
-    cache, trace = first_torch_record(tmp_path_factory.getbasetemp())
+def test_every_part_compiles():
+    """Also the optional ones, such as CUDA memory where PyTorch is built for CUDA."""
+    assert list(compiled_adapter().parent.glob("*.log")) == []
+
+
+def test_a_first_record_waits_for_its_operators(rig, tmp_path):
+    # The compiler hands over what the real one has made.
+    compiler = write_program(tmp_path / "c++", f'[ "$1" != -shared ] || cp {compiled_adapter()} "$3"')
+    cache = tmp_path / "cache"
+    source = "import torch; torch.eye(2).trace()"
+    trace = rig.trace_of(sys.executable, "-c", source, CXX=compiler, PROFD_CACHE_DIR=cache)
     assert trace.one("aten::trace")
     assert trace.errors.count("profd: compiling the adapter") == 1
     assert notes(trace) == {}
-    # No optional part failed, such as CUDA memory where PyTorch is built for CUDA.
     assert sorted(path.name for path in cache.glob("*/*")) == ["adapter.so", "lock"]
 
 
 def test_eight_ranks_share_one_compilation_and_join_a_capture(rig, tmp_path):
-    # The compiler waits at a gate, and then hands over what the real one has just made.
-    (built,) = Path(rig.env["PROFD_CACHE_DIR"]).glob("*/adapter.so")
+    # The compiler waits at a gate, and then hands over what the real one has made.
     os.mkfifo(gate := tmp_path / "gate")
-    link = f'read line <{gate}; nice >>{tmp_path}/links; cp {built} "$3"'
+    link = f'read line <{gate}; nice >>{tmp_path}/links; cp {compiled_adapter()} "$3"'
     compiler = write_program(tmp_path / "c++", f'[ "$1" != -shared ] || {{ {link}; }}')
     with contextlib.ExitStack() as stack:
         variables = {"CXX": compiler, "PROFD_CACHE_DIR": tmp_path / "cache"}
