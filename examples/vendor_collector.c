@@ -3,8 +3,7 @@
  *
  *     profctl record -o traces -- build/examples/vendor_collector
  *
- * It is also built as the library libacme.so, which paddle_vendor.py loads.
- */
+ * It is also built as the library libacme.so, which paddle_vendor.py loads. */
 #include <profd.h>
 #include <pthread.h>
 #include <stdio.h>

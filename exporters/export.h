@@ -34,7 +34,6 @@ struct export_cut {
 int export_cut_parse_time(struct export_cut *cut, const char *text, struct error *err);
 
 void export_cut_done(struct export_cut *cut);
-#define AUTO_CUT __attribute__((cleanup(export_cut_done)))
 
 struct export_options {
 	const struct export_format *format; /* NULL for the default */

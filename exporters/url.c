@@ -11,20 +11,16 @@ enum {
 	MAX_KEY_BYTES = 1024
 };
 
-static bool starts_with(const char *text, const char *prefix)
-{
-	return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
 bool is_url(const char *text)
 {
 	size_t scheme_bytes = strspn(text, LETTERS_AND_DIGITS);
-	return starts_with(text, RCLONE) || (scheme_bytes && starts_with(text + scheme_bytes, "://"));
+	return text_starts_with(text, RCLONE) ||
+	       (scheme_bytes && text_starts_with(text + scheme_bytes, "://"));
 }
 
 const char *url_place(const char *url)
 {
-	return starts_with(url, RCLONE) ? url + strlen(RCLONE) : strstr(url, "://") + strlen("://");
+	return text_starts_with(url, RCLONE) ? url + strlen(RCLONE) : strstr(url, "://") + strlen("://");
 }
 
 const char *url_name(const char *url)
@@ -32,13 +28,14 @@ const char *url_name(const char *url)
 	const char *place = url_place(url), *slash = strrchr(place, '/');
 	if (slash)
 		return slash + 1;
-	return starts_with(url, RCLONE) && strchr(place, ':') ? strchr(place, ':') + 1 : "";
+	return text_starts_with(url, RCLONE) && strchr(place, ':') ? strchr(place, ':') + 1 : "";
 }
 
 char *url_join(const char *folder, const char *name)
 {
 	size_t bytes = strlen(folder);
-	bool is_remote = starts_with(folder, RCLONE) && strchr(url_place(folder), ':') == folder + bytes - 1;
+	bool is_remote =
+		text_starts_with(folder, RCLONE) && strchr(url_place(folder), ':') == folder + bytes - 1;
 	return xasprintf("%s%s%s", folder, is_remote || (bytes && folder[bytes - 1] == '/') ? "" : "/", name);
 }
 
@@ -89,11 +86,12 @@ static int check_remote(const char *url, struct error *err)
 
 int url_check(const char *url, struct error *err)
 {
-	if (starts_with(url, "s3://") || starts_with(url, "gs://") || starts_with(url, "az://"))
+	if (text_starts_with(url, "s3://") || text_starts_with(url, "gs://") ||
+	    text_starts_with(url, "az://"))
 		return check_bucket(url, err);
-	if (starts_with(url, RCLONE))
+	if (text_starts_with(url, RCLONE))
 		return check_remote(url, err);
-	if (starts_with(url, "file:///"))
+	if (text_starts_with(url, "file:///"))
 		return 0;
 	return error_set(err, EINVAL,
 	                 "cannot use a URL that starts with '%.*s': give s3://BUCKET/KEY, gs://BUCKET/KEY, "
@@ -103,7 +101,7 @@ int url_check(const char *url, struct error *err)
 
 int url_check_endpoint(const char *endpoint, struct error *err)
 {
-	const char *host = starts_with(endpoint, "https://") || starts_with(endpoint, "http://")
+	const char *host = text_starts_with(endpoint, "https://") || text_starts_with(endpoint, "http://")
 	                           ? url_place(endpoint)
 	                           : "";
 	const char *end = host + strspn(host, LETTERS_AND_DIGITS "._-:[]");

@@ -69,8 +69,7 @@ static void add_flow_end(struct chrome *chrome, const char *opening, const char 
 	buffer_add_byte(chrome->out, '}');
 }
 
-/* Each arrow has the id of its target: correlations would repeat among processes, and within a graph launch.
- */
+/* Each arrow has the id of its target: correlations repeat among processes, and in a graph launch. */
 static void add_flow(struct chrome *chrome, const char *name, const struct arrow_start *from,
                      const struct trace_event *to)
 {

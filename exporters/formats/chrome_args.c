@@ -220,8 +220,7 @@ static inline void add_string(struct buffer *out, struct trace_bytes text)
 		json_string(out, text.data, text.size);
 }
 
-/* Integers, text and the lists of them that shapes are need no parsing. False if the value is anything else.
- */
+/* Integers, text and the lists of them that shapes are need no parsing. False for any other value. */
 static bool add_simple_value(struct buffer *out, struct trace_bytes value, int depth)
 {
 	int64_t number;

@@ -59,8 +59,7 @@ static int write_hta(struct export_job *job)
 	     first = end, files++) {
 		while (end < job->part_count && job->parts[end].rank == job->parts[first].rank)
 			end++;
-		/* It would round fractions inward, which shortens every span and makes short ones negative.
-		 */
+		/* It would round fractions inward, which shortens spans and makes short ones negative. */
 		struct chrome_dialect dialect = {NS_PER_US, adapt, &(struct hta){0}};
 		AUTO_FREE char *name = xasprintf("rank-%" PRId64 ".json.gz", job->parts[first].rank);
 		result = export_file(job, name, job->parts + first, end - first, chrome_write, &dialect);

@@ -25,8 +25,7 @@ static int open_rclone(__attribute__((unused)) const struct sink_options *option
 	AUTO_FREE char *config = sink_credential("rclone.conf");
 	if (config)
 		setenv("RCLONE_CONFIG", config, 0);
-	/* As variables, so that the user's own come first. Its defaults would go on trying for many minutes.
-	 */
+	/* As variables, so that the user's own come first. Its defaults would retry for minutes. */
 	setenv("RCLONE_RETRIES", "1", 0);
 	setenv("RCLONE_LOW_LEVEL_RETRIES", "3", 0);
 	setenv("RCLONE_CONTIMEOUT", "15s", 0);

@@ -1,7 +1,6 @@
 """What the C benchmarks share: a private daemon, and tests/rigs/jobs/span_costs.c attached to it."""
 
 import json
-import os
 import re
 import sys
 import time

@@ -10,10 +10,10 @@ import sys
 import threading
 from pathlib import Path
 
-from harness import wait_until
+from harness import CACHE, wait_until
 
 SOURCES = Path(__file__).with_name("peers")
-TRACY = Path(os.environ.get("PROFD_CACHE", Path.home() / ".cache/profd")) / "tracy"
+TRACY = CACHE / "tracy"
 TRACY_PORT = 8086
 ISOLATE = 'ip link set lo up && mount -t tmpfs none /run && mount -t tmpfs none /dev/shm && exec "$@"'
 
@@ -26,7 +26,9 @@ def isolate():
     command = ["unshare", "--map-root-user", "--mount", "--net", "sh", "-c", ISOLATE, "sh"]
     if subprocess.run([*command, "true"], capture_output=True).returncode:
         return False
-    os.execvpe(command[0], [*command, sys.executable, *sys.argv], {**os.environ, "BENCH_ISOLATED": "1"})
+    return os.execvpe(
+        command[0], [*command, sys.executable, *sys.argv], {**os.environ, "BENCH_ISOLATED": "1"}
+    )
 
 
 def build(host, name, *flags):

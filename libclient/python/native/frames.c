@@ -1,8 +1,8 @@
 /* Python stacks and module spans, from the interpreter's profile function.
  *
  * Each thread's open frames belong to the argument of its profile function, so they end when the thread does.
- * A thread removes the function itself, at its first event after the capture: no other profiler is displaced.
- */
+ * A thread removes the function itself, at its first event after the capture: no other profiler is
+ * displaced. */
 #include "native.h"
 
 #include <dlfcn.h>
