@@ -119,7 +119,7 @@ int main(int argc, char **argv)
 	shm_path_absolute(&config, options.config ? options.config : SYSTEM_CONFIG);
 	if (options.config || options.check_config || strcmp(runtime_dir.text, SHM_SYSTEM_DIR) == 0)
 		daemon.config_path = config.text;
-	daemon.config_may_be_absent = !options.config;
+	daemon.config_may_be_absent = daemon.config_path && !options.config;
 	daemon.runtime_dir = runtime_dir.text;
 	daemon.state_dir = state_dir.text;
 	daemon.exits_when_idle = options.exit_when_idle;
