@@ -1,8 +1,14 @@
 """Fixtures for tests that run the real daemon, profctl and jobs."""
 
+import signal
+
 import pytest
 from capture_rig import Host
 from harness import Rig
+
+# A shell starts background commands with Ctrl-C ignored, and the tests' processes would inherit that.
+if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture
