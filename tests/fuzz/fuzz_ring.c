@@ -16,7 +16,7 @@ static struct shm_record ends[8];
 /* Mostly near the present, where windows are. */
 static uint64_t read_ticks(struct input *input)
 {
-	int8_t offset = (int8_t)input_number(input, 1);
+	int8_t offset = read_small(input);
 	return offset == INT8_MIN ? input_number(input, 8) : raw_now() + (offset < 0 ? offset * 100000 : 0);
 }
 
@@ -75,12 +75,18 @@ static void scribble(struct input *input)
 	input_copy(input, (uint64_t *)areas[area].start + word, sizeof(uint64_t));
 }
 
+/* One byte, from -128 to 127. */
+static int64_t read_small(struct input *input)
+{
+	return (int64_t)(input_number(input, 1) ^ 0x80) - 0x80;
+}
+
 static void write_edge(struct input *input)
 {
 	struct shm_edge edge = {.type = input_number(input, 1) % 6, .reason = "asked"};
 	edge.slot_id = input_number(input, 1) % 6;
-	edge.window = (int8_t)input_number(input, 1);
-	edge.step = (int8_t)input_number(input, 1);
+	edge.window = read_small(input);
+	edge.step = read_small(input);
 	edge.ticks = read_ticks(input);
 	edge.generation_ticks = read_ticks(input);
 	raw_add_edge(&client, edge);
