@@ -16,7 +16,7 @@ static struct shm_record ends[8];
 /* Mostly near the present, where windows are. */
 static uint64_t read_ticks(struct input *input)
 {
-	int8_t offset = read_small(input);
+	int8_t offset = (int8_t)input_number(input, 1);
 	return offset == INT8_MIN ? input_number(input, 8) : raw_now() + (offset < 0 ? offset * 100000 : 0);
 }
 
