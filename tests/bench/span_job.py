@@ -8,7 +8,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "rigs/pytest"))
 from capture_rig import Host
-from harness import BUILD
+from harness import BUILD, PROFCTL, wait_until
 
 
 class SpanJob(Host):
@@ -38,12 +38,10 @@ class SpanJob(Host):
 
     def finish(self):
         """Stops the capture. Returns the events stored, the events dropped and the file's bytes."""
-        out = self.new_output()
-        (window,) = self.json("stop", "--format", "none", "-o", out)["traces"]
-        (path,) = out.glob("*.profd")
-        size = path.stat().st_size
-        path.unlink()
-        return window["events"], window["dropped"], size
+        stop = self.spawn(PROFCTL, "stop", "--format", "none", "-o", self.new_output())
+        (trace,) = wait_until(lambda: [each for each in self.json("ls")["traces"] if not each["partial"]])
+        self.kill(stop)  # it would go on to diagnose the trace
+        return trace["events"], trace["dropped"], trace["bytes"]
 
     def daemon_cpu_seconds(self):
         return time.clock_gettime(~self.daemon.pid << 3 | 2)  # what clock_getcpuclockid() gives

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import signal
 import socket
 import struct
 import subprocess
@@ -10,7 +11,7 @@ import sys
 import threading
 from pathlib import Path
 
-from harness import CACHE, wait_until
+from harness import CACHE
 
 SOURCES = Path(__file__).with_name("peers")
 TRACY = CACHE / "tracy"
@@ -48,12 +49,14 @@ class Lttng:
         self.host = host
         self.library = build(host, "lttng", "-llttng-ust")
         host.env["LTTNG_HOME"] = str(host.folder)
-        host.spawn("lttng-sessiond", "--no-kernel", "--quiet")
-        wait_until(lambda: self.control("list", check=False).returncode == 0, "LTTng's daemon")
+        # It signals when it is ready. Its usual group is not mapped into the namespace.
+        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGUSR1})
+        host.spawn("lttng-sessiond", "--no-kernel", "--group=root", "--sig-parent")
+        assert signal.sigtimedwait({signal.SIGUSR1}, 10), "LTTng's daemon did not start"
 
-    def control(self, *words, check=True):
+    def control(self, *words):
         command = ["lttng", "--no-sessiond", *words]
-        return subprocess.run(command, env=self.host.env, capture_output=True, text=True, check=check)
+        return subprocess.run(command, env=self.host.env, capture_output=True, text=True, check=True)
 
     def start(self):
         self.control("create", "bench", f"--output={self.host.folder / 'lttng'}")
@@ -81,7 +84,7 @@ class Tracy:
         """The package has no viewer, so this takes the stream in its place, and throws it away."""
         header = (TRACY / "include/tracy/common/TracyProtocol.hpp").read_text()
         version = int(re.search(r"ProtocolVersion = (\d+)", header)[1])
-        viewer = socket.create_connection(("localhost", TRACY_PORT))
+        viewer = socket.create_connection((None, TRACY_PORT))  # loopback, by IPv6 or IPv4
         viewer.sendall(b"TracyPrf" + struct.pack("<I", version))
         assert viewer.recv(1) == b"\1", "Tracy refused the connection"
         threading.Thread(target=self.discard, args=[viewer], daemon=True).start()
