@@ -79,6 +79,7 @@ static void offer(struct capture *capture, struct client *client, bool greeting)
 	if (!slot) {
 		capture_warn(capture, "%s is left out: it is already in %d captures; stop one of them",
 		             client_label(client).text, SHM_SLOTS);
+		capture->left_out = true;
 		return;
 	}
 	struct member *member = xcalloc(1, sizeof *member);

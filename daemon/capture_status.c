@@ -116,6 +116,7 @@ void capture_pack_status(const struct capture *capture, size_t first_trace, stru
 	pack_int(out, "rounds", capture->round_count);
 	pack_int(out, "jobs", (int64_t)capture->jobs.count);
 	pack_int(out, "matched", (int64_t)capture->matched);
+	pack_bool(out, "left_out", capture->left_out);
 	pack_progress(capture, out);
 	pack_bool(out, "collected", capture->collected);
 	pack_text(out, "failure", capture->failure);

@@ -13,8 +13,9 @@ struct collection {
 	const char *folder;
 	ARRAY(const struct export_format *) formats;
 	bool json;
-	FILE *out;          /* for the report to people */
-	bool leave_no_copy; /* have the daemon remove each trace once it is here */
+	FILE *out; /* for the report to people */
+	/* If set, the daemon removes each trace once it is here, but for those that ended for this reason. */
+	const char *leave_only;
 
 	size_t count;
 	ARRAY(char *) paths;   /* of the .profd files */

@@ -108,7 +108,7 @@ static int run(const struct invocation *call)
 	if (status || (status = collection_init(&collection, call)))
 		return status;
 	collection.out = stderr; /* stdout is the command's */
-	collection.leave_no_copy = true;
+	collection.leave_only = "snapshot"; /* whoever asked for one has yet to fetch it */
 	return record(call, &collection, &request, mark);
 }
 

@@ -172,5 +172,6 @@ def test_a_ninth_capture_of_a_process_says_that_it_is_left_out(host):
     job = host.serve().puppet()
     captures = [host.start() for _ in range(9)]
     job.do("spans 1")
-    assert "already in 8 captures" in host.ctl("stop", captures[8], "-o", "out", status=1).stdout
+    stopped = host.ctl("stop", captures[8], "-o", "out", status=1)
+    assert "already in 8 captures" in stopped.stdout and "were in too many others" in stopped.stderr
     assert host.stop(captures[7]).outline() == ["span"]

@@ -392,6 +392,27 @@ with profd.span("last"):
         assert Trace(tmp_path / "kept.json").one("last")["args"]["unfinished"]
 
 
+def test_the_open_window_stays_with_the_daemon_also_if_it_is_fetched_with_an_earlier_one(tmp_path):
+    script = """
+prof = Profiler(schedule=profd.schedule(active=2), on_trace_ready=profd.export_handler("out", "chrome"))
+prof.start()
+os.kill(prof._capture._child.pid, 19)
+say(prof._capture._child.pid)
+work(prof, 3)
+os.kill(os.getpid(), 9)
+"""
+    with running_rig(tmp_path) as own:
+        job = own.spawn(*command(tmp_path, script), env={"PYTHONPATH": str(PACKAGE), "TMPDIR": str(tmp_path)})
+        fetcher = json.loads(job.stdout.readline())
+        try:
+            wait_until(lambda: [each["partial"] for each in own.json("ls")["traces"]] == [False, False])
+        finally:
+            os.kill(fetcher, signal.SIGCONT)
+        wait_until(lambda: not list(tmp_path.glob("profd-*")))
+        assert Trace(tmp_path / "out").named("work 1")
+        assert [each["name"][-5:] for each in own.json("ls")["traces"]] == ["w0002"]
+
+
 LOSE_THE_DAEMON = """
 import time, warnings
 with warnings.catch_warnings(record=True) as caught:
