@@ -98,6 +98,16 @@ static void fork_and_hand_over(void)
 		abort();
 }
 
+/* Each has a new name of 100,000 bytes. */
+static void spans_with_long_names(long count)
+{
+	for (long i = 0; i < count; i++) {
+		AUTO_FREE char *name = xasprintf("%-100000ld", i);
+		profd_begin(profd_name(name));
+		profd_end();
+	}
+}
+
 #define IS(word) (strcmp(command, word) == 0)
 
 static bool record(const char *command, const char *operand)
@@ -115,6 +125,8 @@ static bool record(const char *command, const char *operand)
 			profd_begin(profd_name("span"));
 			profd_end();
 		}
+	else if (IS("long-names"))
+		spans_with_long_names(number(operand));
 	else if (IS("instant"))
 		profd_instant(profd_name(operand));
 	else if (IS("counter"))
