@@ -159,10 +159,11 @@ static int check_outcome(const struct collection *collection, struct error *err)
 		return error_set(err, ENODATA,
 		                 "the capture is empty: it was stopped before its time to start");
 	if (object_int(capture, "matched", (int64_t)collection->count) == 0)
-		return error_set(err, ENODATA, "the capture is empty: %s",
-		                 object_bool(capture, "left_out")
-		                         ? "its processes were in too many others; 'profctl status' lists them"
-		                         : "no attached process matched it; " HOW_TO_ATTACH);
+		return error_set(
+			err, ENODATA, "the capture is empty: %s",
+			object_bool(capture, "left_out")
+				? "its processes were in too many others; 'profctl status' lists them"
+				: "no attached process matched it; " HOW_TO_ATTACH);
 	if (collection->count && !collection->paths.count)
 		return error_set(
 			err, ENOENT,

@@ -107,7 +107,7 @@ static int run(const struct invocation *call)
 	int status = capture_options_pack(call, mark, &(struct capture_spec){0}, &request);
 	if (status || (status = collection_init(&collection, call)))
 		return status;
-	collection.out = stderr; /* stdout is the command's */
+	collection.out = stderr;            /* stdout is the command's */
 	collection.leave_only = "snapshot"; /* whoever asked for one has yet to fetch it */
 	return record(call, &collection, &request, mark);
 }
