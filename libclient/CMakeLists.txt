@@ -1,6 +1,6 @@
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 add_library(client SHARED ${sources})
-target_include_directories(client PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
+target_include_directories(client PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> PRIVATE packer)
 target_link_libraries(client PRIVATE shm Threads::Threads ${CMAKE_DL_LIBS})
 # nodelete: the library's thread and thread-exit hooks must outlive a dlclose.
 target_link_options(client PRIVATE

@@ -105,23 +105,20 @@ int profd_describe_device(const struct profd_device *given)
 		{"sharedMemPerMultiprocessor", device.shared_bytes_per_multiprocessor},
 		{"numSms", device.multiprocessors},
 	};
-	enum {
-		NUMBERS = sizeof numbers / sizeof *numbers,
-		PACK_FIXMAP = 0x80
-	};
-	_Static_assert(NUMBERS + 2 < 16, "the short form of a map holds 15 entries");
-
-	char map[1024] = {(char)(PACK_FIXMAP | (NUMBERS + 1 + !!device.uuid))}, key[32];
-	struct packer packer = {map + 1, map + sizeof map, false};
+	size_t count = sizeof numbers / sizeof *numbers;
+	unsigned char map[1024];
+	struct packer packer = {map, map + sizeof map, false};
+	packer_map(&packer, count + 1 + !!device.uuid);
 	packer_add_arg(&packer, &(struct profd_arg){"name", PROFD_ARG_TEXT, .value.data = device.name});
 	if (device.uuid)
 		packer_add_arg(&packer,
 		               &(struct profd_arg){"uuid", PROFD_ARG_TEXT, .value.data = device.uuid});
-	for (size_t i = 0; i < NUMBERS; i++)
+	for (size_t i = 0; i < count; i++)
 		packer_add_arg(&packer, &(struct profd_arg){numbers[i].key,
 		                                            .value.integer = (int64_t)numbers[i].value});
-	if (packer.full)
+	if (packer.overflowed)
 		return -ENOSPC;
+	char key[32];
 	snprintf(key, sizeof key, "device.%u", device.id);
 	return profd_set_metadata(
 		&(struct profd_arg){key, PROFD_ARG_PACKED, 0, packer.next - map, .value.data = map});

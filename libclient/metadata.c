@@ -26,7 +26,7 @@ static void publish(void)
 static size_t find(const char *key, char **ret_entry)
 {
 	/* An entry starts with its packed key, which is here packed with a one-byte value. */
-	char packed[MAX_KEY_BYTES + 8];
+	unsigned char packed[MAX_KEY_BYTES + 8];
 	struct packer packer = {packed, packed + sizeof packed, false};
 	packer_add_arg(&packer, &(struct profd_arg){.key = key});
 	size_t key_bytes = packer.next - packed - 1;
@@ -44,7 +44,7 @@ static size_t find(const char *key, char **ret_entry)
 /* A NULL `entry` removes the key. If the new value does not fit, the old one stays. */
 static int replace(const char *key, const struct profd_arg *entry)
 {
-	static char packed[SHM_METADATA_BYTES];
+	static unsigned char packed[SHM_METADATA_BYTES];
 	struct shm_arg_group group = {0};
 	struct packer packer = {packed + sizeof group, packed + sizeof packed, false};
 	if (entry)
@@ -54,7 +54,7 @@ static int replace(const char *key, const struct profd_arg *entry)
 
 	char *old = metadata.entries;
 	size_t old_bytes = find(key, &old), new_bytes = entry ? sizeof group + group.bytes : 0;
-	if (packer.full || metadata.bytes - old_bytes + new_bytes > sizeof metadata.entries)
+	if (packer.overflowed || metadata.bytes - old_bytes + new_bytes > sizeof metadata.entries)
 		return -ENOSPC;
 	metadata.bytes -= old_bytes;
 	memmove(old, old + old_bytes, metadata.entries + metadata.bytes - old);

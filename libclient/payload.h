@@ -2,19 +2,14 @@
 #pragma once
 
 #include "client.h"
-
-/* A bounded run of bytes. Writing past its end only sets `full`. */
-struct packer {
-	char *next, *end;
-	bool full;
-};
+#include "packer.h"
 
 /* Appends one key and value. */
 void packer_add_arg(struct packer *packer, const struct profd_arg *arg);
 
 struct payload {
 	struct shm_payload sizes;
-	char bytes[SHM_MAX_PAYLOAD_BYTES - sizeof(struct shm_payload)];
+	unsigned char bytes[SHM_MAX_PAYLOAD_BYTES - sizeof(struct shm_payload)];
 };
 
 /* What a record carries besides its head. */

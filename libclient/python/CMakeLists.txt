@@ -15,7 +15,7 @@ set(package ${root}/python/profd)
 
 file(GLOB sources CONFIGURE_DEPENDS native/*.c)
 add_library(python_native MODULE ${sources})
-target_include_directories(python_native PRIVATE adapter)
+target_include_directories(python_native PRIVATE ../packer)
 target_link_libraries(python_native PRIVATE client Python::Module Threads::Threads ${CMAKE_DL_LIBS})
 set_target_properties(python_native PROPERTIES
   PREFIX "" OUTPUT_NAME _native SUFFIX .abi3.so LIBRARY_OUTPUT_DIRECTORY ${package}
@@ -38,6 +38,7 @@ profd_copy_files(${CMAKE_CURRENT_SOURCE_DIR}/boot ${root}/boot *.py)
 profd_copy_files(${CMAKE_CURRENT_SOURCE_DIR}/profd ${package} *.py *.pyi py.typed)
 profd_copy_files(${CMAKE_CURRENT_SOURCE_DIR}/adapter ${package}/_torch/adapter *.cpp *.h)
 profd_copy_files(${PROJECT_SOURCE_DIR}/libclient/include ${package}/_torch/adapter profd.h)
+profd_copy_files(${PROJECT_SOURCE_DIR}/libclient/packer ${package}/_torch/adapter packer.h)
 add_custom_target(python ALL DEPENDS ${copies})
 add_dependencies(python python_native)
 

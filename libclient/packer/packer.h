@@ -1,5 +1,5 @@
-/* Writes MessagePack into a fixed buffer, for the arguments of events. The extension and the adapter share
- * it. Neither may link msgpack-c: the adapter is compiled on the user's machine. */
+/* Writes MessagePack into a fixed buffer, for the arguments of events. The library, the Python extension and
+ * the adapter share it. None may link msgpack-c: they run in the job, and the adapter is compiled there. */
 #pragma once
 
 #include <stdbool.h>
@@ -17,7 +17,8 @@ static inline void packer_bytes(struct packer *packer, const void *bytes, size_t
 		packer->overflowed = true;
 		return;
 	}
-	memcpy(packer->next, bytes, count);
+	if (count)
+		memcpy(packer->next, bytes, count);
 	packer->next += count;
 }
 
@@ -47,10 +48,12 @@ static inline void packer_bool(struct packer *packer, bool value)
 
 static inline void packer_int(struct packer *packer, int64_t value)
 {
-	if (value >= 0 && value < 128)
-		packer_tagged(packer, (unsigned)value, 0, 0);
+	if (value >= -32 && value < 128)
+		packer_tagged(packer, (uint8_t)value, 0, 0);
 	else if (value >= 0 && value <= UINT16_MAX)
 		packer_tagged(packer, 0xcd, (uint64_t)value, 2);
+	else if (value == (int32_t)value)
+		packer_tagged(packer, 0xd2, (uint64_t)value, 4);
 	else
 		packer_tagged(packer, 0xd3, (uint64_t)value, 8);
 }
