@@ -20,6 +20,7 @@ struct client client;
 static pthread_mutex_t attach_lock = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic bool attached;
 static bool forked;
+static sigset_t mask_before_fork;
 static struct shm_path runtime_dir; /* empty for the usual places */
 
 static uint64_t setting(uint32_t option, const char *variable, uint32_t fallback)
@@ -92,9 +93,11 @@ int profd_init(const struct profd_options *options)
 	DEFER_CANCEL;
 	if (!client_region())
 		mirror_start();
+	sigset_t mask = signals_block();
 	pthread_mutex_lock(&attach_lock);
 	int result = attached ? 0 : attach(options);
 	pthread_mutex_unlock(&attach_lock);
+	signals_restore(mask);
 	if (result == 0 && getenv("PROFD_RECORD"))
 		connection_wait_until_armed();
 	return result;
@@ -111,11 +114,13 @@ void profd_shutdown(void)
 {
 	KEEP_ERRNO;
 	DEFER_CANCEL;
+	sigset_t mask = signals_block();
 	pthread_mutex_lock(&attach_lock);
 	bool was_attached = atomic_exchange(&attached, false);
 	if (!was_attached)
 		sources_abandon(); /* a forked child must not attach after this */
 	pthread_mutex_unlock(&attach_lock);
+	signals_restore(mask);
 	if (was_attached) {
 		client_region()->status.exited = UINT32_MAX;
 		connection_stop(CONNECTION_DETACH);
@@ -131,6 +136,7 @@ static void exit_handler(int status, __attribute__((unused)) void *context)
 	if (status == 0)
 		client_region()->status.exited = UINT32_MAX;
 	connection_stop(CONNECTION_FREEZE);
+	collectors_freeze(); /* also if the wait ran out */
 }
 
 #ifndef __GLIBC__
@@ -159,12 +165,16 @@ static void lock_parts(enum fork_phase phase)
 
 static void before_fork(void)
 {
+	sigset_t mask = signals_block();
 	lock_parts(FORK_PREPARE);
+	mask_before_fork = mask;
 }
 
 static void after_fork_in_parent(void)
 {
+	sigset_t mask = mask_before_fork;
 	lock_parts(FORK_PARENT);
+	signals_restore(mask);
 }
 
 /* Only lets go of what is the parent's, so that fork-then-exec costs next to nothing. */
@@ -183,6 +193,7 @@ static void after_fork_in_child(void)
 	lock_parts(FORK_CHILD);
 	if (atomic_exchange(&attached, false))
 		sources_await_first_use();
+	signals_restore(mask_before_fork);
 }
 
 __attribute__((constructor)) static void watch_process(void)

@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <pthread.h>
+#include <signal.h>
 
 #include "profd.h"
 #include "shm_clock.h"
@@ -31,6 +32,20 @@ static inline void cancel_restore(const int *former)
 }
 /* For code that calls the kernel: a thread cancelled there would leave a lock held for good. */
 #define DEFER_CANCEL __attribute__((cleanup(cancel_restore), unused)) const int kept_cancel = cancel_disable()
+
+/* Around a lock that a signal handler's span could wait for. Returns the former mask. */
+static inline sigset_t signals_block(void)
+{
+	sigset_t all, former;
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &former);
+	return former;
+}
+
+static inline void signals_restore(sigset_t former)
+{
+	pthread_sigmask(SIG_SETMASK, &former, NULL);
+}
 
 /* Bits of profd_active_sources that are no source, but send the inlined checks into the library. */
 #define ACTIVE_EAGER (1u << 30)  /* the daemon has not answered yet */
@@ -109,6 +124,7 @@ void steps_attach(struct shm_region *region, uint64_t ticks);
 
 /* modules.c. Loads the collectors that `sources` needs and that are not there yet. */
 void modules_load(uint32_t sources);
+int modules_threads(void); /* that they are running */
 
 /* A function of the CUDA module, which this loads; NULL if there is none. */
 void *modules_find(const char *function);

@@ -1,14 +1,13 @@
 #include "connection.h"
 
 #include <poll.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "collectors.h"
 #include "descriptor.h"
-#include "last_thread.h"
 #include "region.h"
 #include "shm_socket.h"
 #include "sources.h"
@@ -29,7 +28,8 @@ static struct connection {
 	struct shm_control obeyed;
 	_Atomic int ending; /* enum connection_end */
 	_Atomic bool news;
-	_Atomic bool starter_exited;  /* the thread that started ours, which is usually main */
+	_Atomic bool starter_exited; /* the thread that started ours, which is usually main */
+	sigset_t starter_mask;
 	_Atomic bool running, arming; /* `changed` announces that one became false */
 } connection;
 
@@ -171,21 +171,26 @@ static void sleep_until_needed(void)
 		{.fd = descriptor_get(&connection.wake[0]), .events = POLLIN},
 	};
 	bool deaf = fds[0].fd < 0 || fds[1].fd < 0;
-	poll(fds, 2,
-	     deaf || connection.starter_exited ? RETRY_MS
-	     : collectors_prepared()           ? CPU_SAMPLE_MS
-	                                       : -1);
+	/* Never for ever: if the job closes these and reuses the numbers, nothing else would wake us. */
+	poll(fds, 2, deaf || connection.starter_exited ? RETRY_MS : CPU_SAMPLE_MS);
 	if (fds[1].revents && !descriptor_silence(&connection.wake[0]))
 		descriptor_close(&connection.wake[0]);
 }
 
+/* After main calls pthread_exit(), a process ends with its last thread, which ours must not put off. Main
+ * then has no folder, but is still among the tasks, each of which adds a link. This needs no free descriptor.
+ */
 static bool job_has_ended(void)
 {
-	return connection.starter_exited && only_our_threads_are_left();
+	struct stat tasks;
+	return connection.starter_exited && readlink("/proc/self/cwd", &(char){0}, 1) < 0 &&
+	       errno == ENOENT && stat("/proc/self/task", &tasks) == 0 &&
+	       (int)tasks.st_nlink - 2 <= 2 + modules_threads();
 }
 
 static void starter_exits(__attribute__((unused)) void *unused)
 {
+	pthread_sigmask(SIG_SETMASK, NULL, &connection.starter_mask);
 	connection.starter_exited = true;
 	connection_wake();
 }
@@ -212,28 +217,27 @@ static void *run(__attribute__((unused)) void *unused)
 		else
 			disconnect();
 	}
-	if (!connection.ending) /* the process ends with this thread, and then its status is 0 */
+	bool is_last = !connection.ending;
+	if (is_last) /* the process ends with this thread, and then its status is 0 */
 		client_region()->status.exited = UINT32_MAX;
 	if (collectors_prepared())
 		collectors_flush();
 	sample_cpu();
-	if (connection.ending == CONNECTION_FREEZE)
-		collectors_freeze();
-	else
+	if (connection.ending != CONNECTION_FREEZE)
 		disconnect(); /* which also ends the CUDA module's thread */
 	announce_false(&connection.running);
+	if (is_last) /* the job's exit handlers run here */
+		signals_restore(connection.starter_mask);
 	return NULL;
 }
 
-/* The thread blocks every signal, so that the job's handlers never run on it. */
+/* It inherits the mask, so the job's handlers never run on it. */
 static int start_thread(void)
 {
-	sigset_t all, before;
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &before);
+	sigset_t mask = signals_block();
 	pthread_t thread;
 	int failure = pthread_create(&thread, NULL, run, NULL);
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	signals_restore(mask);
 	if (!failure)
 		pthread_detach(thread);
 	return -failure;
@@ -269,7 +273,8 @@ void connection_wait_until_armed(void)
 
 void connection_stop(enum connection_end how)
 {
-	connection.ending = how;
+	if (atomic_exchange(&connection.ending, how) == (int)how)
+		return; /* each collector adds an exit handler, and one wait is enough */
 	connection_wake();
 	wait_until_false(&connection.running, STOP_WAIT_S);
 }

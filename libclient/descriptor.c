@@ -6,10 +6,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static ino_t inode_of(int fd)
+static struct stat status_of(int fd)
 {
 	struct stat status;
-	return fstat(fd, &status) == 0 ? status.st_ino : 0;
+	return fstat(fd, &status) == 0 ? status : (struct stat){0};
 }
 
 int descriptor_keep(struct descriptor *descriptor, int fd)
@@ -19,14 +19,20 @@ int descriptor_keep(struct descriptor *descriptor, int fd)
 	int result = kept < 0 ? -errno : 0;
 	if (kept != fd)
 		close(fd);
+	struct stat status = status_of(kept);
 	descriptor->fd = kept;
-	descriptor->inode = inode_of(kept);
+	descriptor->device = status.st_dev;
+	descriptor->inode = status.st_ino;
 	return result;
 }
 
 int descriptor_get(const struct descriptor *descriptor)
 {
-	return descriptor->inode && inode_of(descriptor->fd) == descriptor->inode ? descriptor->fd : -1;
+	if (!descriptor->inode)
+		return -1;
+	struct stat status = status_of(descriptor->fd);
+	return status.st_ino == descriptor->inode && status.st_dev == descriptor->device ? descriptor->fd
+	                                                                                 : -1;
 }
 
 void descriptor_close(struct descriptor *descriptor)

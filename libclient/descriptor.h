@@ -7,6 +7,7 @@
 
 struct descriptor {
 	_Atomic int fd;
+	_Atomic dev_t device;
 	_Atomic ino_t inode; /* 0 if there is none */
 };
 

@@ -8,6 +8,8 @@
 
 #define CUDA_MODULE "libprofd_cuda.so"
 
+static int (*count_threads)(void);
+
 static void *open_beside_us(const char *file)
 {
 	Dl_info self;
@@ -40,6 +42,7 @@ void modules_load(uint32_t sources)
 	if (tried || !(sources & PROFD_SOURCE_GPU))
 		return;
 	tried = true;
+	count_threads = modules_find("profd_module_threads");
 	void (*init)(void) = modules_find("profd_module_init");
 	if (init)
 		init();
@@ -47,4 +50,9 @@ void modules_load(uint32_t sources)
 		profd_set_metadata_text(
 			"note.gpu_unused",
 			"this build of profd has no CUDA module; build it with the CUDA toolkit installed");
+}
+
+int modules_threads(void)
+{
+	return count_threads ? count_threads() : 0;
 }

@@ -298,6 +298,14 @@ void profd_module_init(void)
 	pthread_once(&once, register_collector);
 }
 
+int profd_module_threads(void)
+{
+	lock();
+	int count = control.has_thread;
+	unlock();
+	return count;
+}
+
 /* Returns the capture that wants the GPU now, or 0. */
 static uint64_t set_in_cuinit(bool inside)
 {

@@ -6,6 +6,9 @@
 /* For libprofd, when a capture first wants the GPU. Later calls do nothing. */
 PROFD_API void profd_module_init(void);
 
+/* How many threads it is running, which must not keep the process alive. */
+PROFD_API int profd_module_threads(void);
+
 /* For the CUDA driver, from inside cuInit, through $CUDA_INJECTION64_PATH. */
 PROFD_API int InitializeInjection(void);
 

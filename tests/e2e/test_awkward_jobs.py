@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 from capture_rig import Host, Timeline
-from harness import BUILD, PATIENCE_S
+from harness import BUILD, PATIENCE_S, spans
 
 AWKWARD = BUILD / "tests/rigs/awkward"
 LIBRARY = BUILD / "lib/libprofd.so"
@@ -17,6 +17,7 @@ OUTLINES = {
     "cancelled_thread": ["doomed", "work"],
     "unbalanced": ["token", "outer", "inner", "left open:unfinished"],
     "main_leaves_first": ["work"],
+    "main_leaves_no_descriptor": ["work"],
 }
 COUNTED = ["in_signal_handlers", "short_threads"]
 
@@ -39,7 +40,8 @@ def record_job(host, job, **env):
 
 
 @pytest.mark.parametrize(
-    "job", [*OUTLINES, *COUNTED, "fork_under_load", "few_descriptors", "exit_under_threads"]
+    "job",
+    [*OUTLINES, *COUNTED, "fork_under_load", "fork_under_signals", "few_descriptors", "exit_under_threads"],
 )
 def test_with_no_daemon_the_job_runs_as_it_would(rig, job):
     done = subprocess.run([AWKWARD, job, LIBRARY], env=rig.env, capture_output=True, timeout=PATIENCE_S)
@@ -76,6 +78,28 @@ def test_a_job_that_closes_every_descriptor_attaches_again(host):
     trace, _ = record_job(host, "close_everything")
     assert [name for name in trace.outline() if "Step" not in name] == ["before", "after"]
     assert trace.processes[-1]["metadata"]["role"] == "closer"
+
+
+def test_a_job_that_closes_every_descriptor_between_captures_attaches_again(profd):
+    job = profd.spawn(AWKWARD, "close_while_idle", LIBRARY)
+    profd.wait_for_processes(1)
+    print(file=job.stdin, flush=True)
+    assert job.stdout.readline() == "closed\n"
+    profd.start()
+    assert job.wait(PATIENCE_S) == 0
+    assert spans(profd.collect("stop")[1][0], "work")
+
+
+def test_signal_handlers_record_during_forks(host):
+    trace, _ = record_job(host, "fork_under_signals")
+    assert len(trace.processes) == 51
+
+
+def test_no_collector_is_called_once_exit_has_given_up_waiting_for_one(profd):
+    job = profd.spawn(AWKWARD, "exit_under_stuck_collector", LIBRARY)
+    assert job.stdout.readline() == "added\n"
+    profd.start()
+    assert job.wait(PATIENCE_S) == 0
 
 
 def test_four_free_descriptors_are_enough(host):

@@ -29,7 +29,7 @@ def test_the_module_links_libprofd_and_libc_alone():
     }
     assert {line.split()[-1] for line in output("nm", "-D", "--defined-only")} == {
         *("InitializeInjection", "InitializeInjectionNvtx2"),
-        *("profd_cuda_check", "profd_module_init", "profd_module_mirror"),
+        *("profd_cuda_check", "profd_module_init", "profd_module_mirror", "profd_module_threads"),
     }
 
 

@@ -12,6 +12,8 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -21,7 +23,7 @@
 #define CHECK(condition) ((condition) ? (void)0 : fail(__LINE__))
 #define FUNCTIONS(each)                                                                                      \
 	each(init) each(name) each(begin_kind) each(end) each(span_begin) each(span_end) each(step)          \
-		each(current_step) each(set_metadata_text) each(shutdown)
+		each(current_step) each(set_metadata_text) each(shutdown) each(add_collector)
 #define DECLARE(function) __typeof__(profd_##function) *(function);
 #define FIND(function) CHECK((profd.function = dlsym(library, "profd_" #function)));
 
@@ -133,6 +135,25 @@ static void close_everything(void)
 		CHECK(lseek(files[i], 0, SEEK_END) == 0);
 }
 
+static void await_test(void)
+{
+	char go;
+	CHECK(read(STDIN_FILENO, &go, 1) == 1);
+}
+
+/* The library's thread is asleep, and its numbers then belong to sockets on which nothing happens. */
+static void close_while_idle(void)
+{
+	await_test();
+	for (int fd = STDERR_FILENO + 1; fd < 1024; fd++)
+		close(fd);
+	for (int i = 0; i < FILES; i++)
+		CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, (int[2]){0}) == 0);
+	dprintf(STDOUT_FILENO, "closed\n");
+	await_recording(true);
+	span("work");
+}
+
 static void without_standard_streams(void)
 {
 	close(STDIN_FILENO);
@@ -188,6 +209,35 @@ static void in_signal_handlers(void)
 		span("work");
 	signal(SIGALRM, SIG_IGN);
 	printf("%ld\n", spans + signals);
+}
+
+static void span_with_new_name(__attribute__((unused)) int number)
+{
+	span((char[]){'h', (char)('0' + signals), '\0'});
+	signals++;
+}
+
+static void alarm_in(int microseconds)
+{
+	setitimer(ITIMER_REAL, &(struct itimerval){.it_value = {0, microseconds}}, NULL);
+}
+
+/* The signals fall into the fork, and into the child's attaching. */
+static void fork_under_signals(void)
+{
+	sigaction(SIGALRM, &(struct sigaction){.sa_handler = span_with_new_name, .sa_flags = SA_RESTART},
+	          NULL);
+	for (int i = 1; i <= FORKS; i++) {
+		alarm_in(10 * i);
+		pid_t child = fork();
+		if (child == 0) {
+			alarm_in(10 * i);
+			profd.step(1);
+			_exit(0);
+		}
+		reap(child);
+	}
+	alarm_in(0);
 }
 
 static pthread_barrier_t meeting;
@@ -282,10 +332,51 @@ static void exit_under_threads(void)
 		start(keep_recording, NULL);
 }
 
+static void check_that_signals_get_through(void)
+{
+	sigset_t mask;
+	CHECK(pthread_sigmask(SIG_SETMASK, NULL, &mask) == 0 && !sigismember(&mask, SIGTERM));
+}
+
 static void main_leaves_first(void)
 {
+	atexit(check_that_signals_get_through);
 	start(span, "work");
 	pthread_exit(NULL);
+}
+
+static void main_leaves_no_descriptor(void)
+{
+	CHECK(dlopen("libgcc_s.so.1", RTLD_NOW)); /* which pthread_exit() would load */
+	CHECK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){3, 3}) == 0);
+	main_leaves_first();
+}
+
+static void stick(__attribute__((unused)) void *context, __attribute__((unused)) uint32_t sources)
+{
+	CHECK(!finished);
+	pthread_barrier_wait(&meeting);
+	pthread_barrier_wait(&meeting);
+}
+
+/* Stands for the destructor of a collector's library. */
+static void release_collector(void)
+{
+	finished = true;
+	pthread_barrier_wait(&meeting);
+	for (struct stat tasks; stat("/proc/self/task", &tasks) == 0 && tasks.st_nlink > 3;)
+		poll(NULL, 0, 1);
+}
+
+static void exit_under_stuck_collector(void)
+{
+	pthread_barrier_init(&meeting, NULL, 2);
+	atexit(release_collector);
+	for (int i = 0; i < 2; i++)
+		CHECK(profd.add_collector(&(struct profd_collector){sizeof(struct profd_collector),
+		                                                    .prepare = stick}) == 0);
+	dprintf(STDOUT_FILENO, "added\n");
+	pthread_barrier_wait(&meeting);
 }
 
 int main(int count, char **arguments)
@@ -299,12 +390,22 @@ int main(int count, char **arguments)
 		void (*run)(void);
 		bool attaches_itself;
 	} jobs[] = {
-		JOB(fork_under_load, false),     JOB(close_everything, false),
-		JOB(few_descriptors, true),      JOB(without_standard_streams, true),
-		JOB(little_address_space, true), JOB(in_signal_handlers, false),
-		JOB(short_threads, false),       JOB(unload, false),
-		JOB(cancelled_thread, true),     JOB(unbalanced, false),
-		JOB(exit_under_threads, false),  JOB(main_leaves_first, false),
+		JOB(fork_under_load, false),
+		JOB(close_everything, false),
+		JOB(few_descriptors, true),
+		JOB(without_standard_streams, true),
+		JOB(little_address_space, true),
+		JOB(in_signal_handlers, false),
+		JOB(short_threads, false),
+		JOB(unload, false),
+		JOB(cancelled_thread, true),
+		JOB(unbalanced, false),
+		JOB(exit_under_threads, false),
+		JOB(main_leaves_first, false),
+		JOB(main_leaves_no_descriptor, false),
+		JOB(close_while_idle, false),
+		JOB(fork_under_signals, false),
+		JOB(exit_under_stuck_collector, false),
 	};
 	CHECK(count == 3 && (library = dlopen(arguments[2], RTLD_NOW)));
 	FUNCTIONS(FIND)
