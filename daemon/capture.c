@@ -198,7 +198,7 @@ static void rotate_if_due(struct capture *capture)
 	struct window *next = window_open(capture, NULL, 0);
 	ARRAY_EACH (part, &window->parts) {
 		struct tap *tap = &(*part)->tap;
-		if (client_is_live(tap->client))
+		if (client_is_live(tap->client) && tap_is_closed(tap))
 			window_add(next, tap->client, tap->until, tap->stale_before);
 	}
 }

@@ -222,12 +222,17 @@ uint64_t client_change_control(struct client *client)
 	return client->control_sequence + 1;
 }
 
-void client_publish_control(struct client *client)
+/* A client that is woken can take our core, and by then every rank must have its base step. */
+void clients_publish_control(struct daemon *daemon)
 {
-	if (!client->control_changed || !client->region)
-		return;
-	client->control_changed = false;
-	client->control.revision = ++client->control_sequence;
-	SHM_STORE(client->region->control, &client->control);
-	send(client->socket, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+	ARRAY_EACH (client, &daemon->clients)
+		if ((*client)->control_changed && (*client)->region) {
+			(*client)->control.revision = ++(*client)->control_sequence;
+			SHM_STORE((*client)->region->control, &(*client)->control);
+		}
+	ARRAY_EACH (client, &daemon->clients)
+		if ((*client)->control_changed && (*client)->region) {
+			(*client)->control_changed = false;
+			send((*client)->socket, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+		}
 }

@@ -109,7 +109,7 @@ void client_remove(struct client *client);
 bool client_descends_from(const struct client *client, const struct client *ancestor);
 
 /* Writes the control page if it has changed, and rings the client. */
-void client_publish_control(struct client *client);
+void clients_publish_control(struct daemon *daemon);
 
 /* Marks the control page as changed. The client has carried the change out once `obeyed` reaches the number
  * returned. */

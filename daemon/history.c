@@ -102,11 +102,19 @@ size_t histories_bytes(const struct capture *capture)
 	return bytes;
 }
 
-/* Age is measured from the last event, so that what led up to a hang is still there when it is noticed. */
+/* Age is measured from the last event, so that what led up to a hang is still there when it is noticed. That
+ * is the event's own time, as the daemon may have seen it late, unless the client has put it in the future.
+ */
+static int64_t last_event_ns(const struct history *history)
+{
+	const struct tap *tap = &history->tap;
+	return MIN(client_ns(tap->client, MAX(tap->latest_ticks, tap->from)), tap->client->last_event_ns);
+}
+
 static void advance(struct history *history, const struct capture_spec *spec, size_t budget)
 {
 	const struct tap *tap = &history->tap;
-	int64_t latest_ns = tap->client->last_event_ns;
+	int64_t latest_ns = last_event_ns(history);
 	size_t bytes = newest(history)->bytes + trace_encoder_bytes(&tap->encoder);
 	if ((tap->events || tap->losses.changed) &&
 	    (latest_ns - newest(history)->from_ns >= spec->history_ns / SEGMENTS_PER_HISTORY ||
@@ -196,7 +204,7 @@ struct window *histories_save(struct capture *capture, struct job *job)
 	int64_t latest_ns = 0;
 	ARRAY_EACH (member, &capture->members)
 		if ((*member)->history && (!job || (*member)->job == job))
-			latest_ns = MAX(latest_ns, (*member)->client->last_event_ns);
+			latest_ns = MAX(latest_ns, last_event_ns((*member)->history));
 	ARRAY_EACH (member, &capture->members)
 		if (window && (*member)->history && (!job || (*member)->job == job))
 			save((*member)->history, window, latest_ns - capture->spec.history_ns);

@@ -74,8 +74,7 @@ void daemon_work(struct daemon *daemon)
 	users_check_memory(daemon);
 	captures_advance(daemon);
 	connections_advance(daemon);
-	ARRAY_EACH (client, &daemon->clients)
-		client_publish_control(*client);
+	clients_publish_control(daemon);
 	reload_forget_unused(daemon);
 	storage_advance(daemon);
 	metrics_advance(daemon);

@@ -183,8 +183,11 @@ void window_close(struct window *window, const char *reason)
 	window->state = WINDOW_DRAINING;
 	window->reason = reason;
 	window->deadline_ns = window->capture->daemon->now.ns + FLUSH_DEADLINE_NS;
+	/* A process that has ended gets its part closed once it is drained, so that the part holds its end.
+	 */
 	ARRAY_EACH (part, &window->parts)
-		part_close(*part, client_now((*part)->tap.client));
+		if ((*part)->tap.client->state != CLIENT_LEAVING)
+			part_close(*part, client_now((*part)->tap.client));
 	daemon_wake_by(window->capture->daemon, 0);
 }
 

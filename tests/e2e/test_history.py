@@ -1,6 +1,7 @@
 """Look-back, snapshots and triggers."""
 
 import re
+import signal
 import sys
 
 import pytest
@@ -22,6 +23,16 @@ def test_history_writes_nothing_until_a_snapshot_and_runs_on(profd):
     assert numbers(second) == list(range(7))
 
 
+def test_a_daemon_that_lags_by_more_than_the_history_keeps_the_last_events(profd):
+    job = Steered(profd)
+    profd.start("--history", "200ms")
+    profd.daemon.send_signal(signal.SIGSTOP)
+    job.do("steps(3); import time; time.sleep(0.4)")
+    profd.daemon.send_signal(signal.SIGCONT)
+    _, (trace,) = profd.collect("snapshot")
+    assert numbers(trace)[-1:] == [2]
+
+
 def test_a_history_that_nothing_saved_ends_quietly(profd):
     Steered(profd)
     assert "profctl start --history" in profd.ctl("snapshot", status=1).stderr
@@ -29,14 +40,14 @@ def test_a_history_that_nothing_saved_ends_quietly(profd):
     assert "nothing had saved it" in profd.ctl("stop").stdout
 
 
-@pytest.mark.parametrize("bound", [("--history", "1h", "--history-size", "64K"), ("--history", "200ms")])
+@pytest.mark.parametrize("bound", [("--history", "1h", "--history-size", "64K"), ("--history", "1s")])
 def test_overwriting_keeps_names_and_open_spans(profd, bound):
     job = Steered(profd)
     capture = profd.start(*bound, "--operators")
     job.do("outer = profd.span('outer', args={'why': 'kept'}); outer.__enter__(); steps(1)")
     job.do("ended = profd.span('ended later', kind='operator'); ended.__enter__()")
     for _ in range(12):
-        total = job.do("steps(1000); steps(1, 0.05); answer = profd.current_step()")
+        total = job.do("steps(1000); steps(1, 0.15); answer = profd.current_step()")
         assert "--history-size" not in bound or profd.capture(capture)["bytes"] <= 64 << 10
     job.do("ended.__exit__(None, None, None)")
     _, (trace,) = profd.collect("snapshot")
@@ -110,6 +121,7 @@ def pid_of_rank(summary, rank):
     )
 
 
+@pytest.mark.alone
 def test_a_planted_slow_step_is_in_the_saved_trace(profd):
     report, (trace,) = record_ddp(profd, "slow", "--trigger", "slow-step=12")
     (summary,) = report["traces"]
@@ -129,6 +141,7 @@ def test_a_killed_ranks_last_operator_is_in_the_trace(profd):
     assert spans(trace, "ProfilerStep#13", pid=pid)[0]["args"]["unfinished"]
 
 
+@pytest.mark.alone
 def test_a_healthy_job_with_chores_triggers_nothing(profd):
     report, traces = record_ddp(profd, "none", "--trigger", "all,slow-step=12,hang=10s")
     assert report["capture"]["matched"] >= 7
