@@ -174,6 +174,20 @@ TEST(a_collection_is_neither_a_straggler_nor_an_outlier)
 	                "\"full_collections\": 20");
 }
 
+CHANGE(pauses_beside_a_shared_core)
+{
+	plan->gc = rank == 1 && step % 4 == 3 ? 800 : 0;
+	plan->forward += rank == 0 ? 7 : 0;
+	plan->backward += rank == 0 ? 8 : 0;
+}
+
+TEST(waiting_for_a_collection_does_not_turn_noise_into_a_straggler)
+{
+	assert_findings(JOB(.ranks = 2, .change = pauses_beside_a_shared_core, .crowded = true,
+	                    .waits_in_backward = true),
+	                "gc_pause 1 64%", NULL);
+}
+
 CHANGE(one_slow_log)
 {
 	plan->logging = rank == 1 && step == 7 ? 500 : 0;
@@ -273,6 +287,7 @@ int main(void)
 		cmocka_unit_test(a_straggler_is_named_with_its_phase),
 		cmocka_unit_test(ranks_that_take_turns_are_no_straggler),
 		cmocka_unit_test(a_collection_is_neither_a_straggler_nor_an_outlier),
+		cmocka_unit_test(waiting_for_a_collection_does_not_turn_noise_into_a_straggler),
 		cmocka_unit_test(an_outlier_is_counted_once_and_explained),
 		cmocka_unit_test(separate_causes_are_ranked_by_their_cost),
 		cmocka_unit_test(only_steady_growth_of_memory_is_reported),

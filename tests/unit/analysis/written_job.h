@@ -22,6 +22,7 @@ struct written_job {
 	void (*change)(struct plan *plan, int rank, int step);
 	bool crowded;             /* its host has no idle CPU */
 	bool without_collectives; /* ranks meet, but no span says so */
+	bool waits_in_backward;   /* for a collective on another thread, as in DDP */
 	int64_t skew_ns;          /* of each rank's clock from the one before */
 };
 
@@ -83,10 +84,15 @@ static inline void write_step(struct script *s, const struct written_job *job, i
 	for (int rank = 0; rank < job->ranks; rank++) {
 		s->process = rank + 1;
 		int64_t met = last + MS(plans[rank].transfer) + rank * job->skew_ns;
+		if (job->waits_in_backward) {
+			SPAN(s, BACKWARD, "backward", arrivals[rank], met);
+			s->lane++;
+		}
 		if (!job->without_collectives) {
 			key_collective(s, "0", step);
 			SPAN(s, COMMUNICATION, "all_reduce", arrivals[rank], met);
 		}
+		s->lane -= job->waits_in_backward;
 		int64_t end = write_update(s, &plans[rank], met);
 		if (plans[rank].excused)
 			pack_bool(&s->packed, "excused", true);

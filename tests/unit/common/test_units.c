@@ -21,6 +21,7 @@ TEST(durations_and_sizes_parse_as_people_write_them)
 	assert_int_equal(parsed(parse_duration, "0.25"), 250 * NS_PER_MS);
 	assert_int_equal(parsed(parse_size, "64k"), 65536);
 	assert_int_equal(parsed(parse_size, "1.5 GiB"), 3 << 29);
+	assert_int_equal(parsed(parse_size, "1.5G"), 3 << 29);
 	assert_int_equal(parsed(parse_size, "12"), 12);
 }
 

@@ -57,9 +57,14 @@ static double *lateness_by_member(const struct job *job)
 static void find_slow_span(const struct job *job, size_t late, struct slow_spot *spot)
 {
 	const struct member *member = job->members.items[late];
+	/* Spans are summed over all steps, also those in which this rank had to wait inside one. */
+	double waited_ns = fmax(job_series(job, STEP_EXPOSED, (int)late).mean -
+	                                job_series(job, STEP_EXPOSED, OTHERS - (int)late).mean,
+	                        0);
 	for (size_t at = 0; at < member->spans.times.count; at++) {
 		struct span_time own = member->spans.times.items[at];
 		own.ns /= member->summed_steps;
+		own.ns -= own.ns >= waited_ns ? waited_ns : 0;
 		if (own.ns <= spot->span.ns - spot->others_span_ns ||
 		    (job->blamed_input && own.phase == PHASE_LOADING))
 			continue;
