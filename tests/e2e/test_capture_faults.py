@@ -1,5 +1,6 @@
 """A daemon that is late, stopped, killed or short of disk costs the job nothing but events."""
 
+import os
 import signal
 
 import pytest
@@ -78,6 +79,7 @@ def test_a_stopped_job_does_not_hold_up_the_trace(host):
     host.start()
     job.do("spans 2", "begin open")
     job.process.send_signal(signal.SIGSTOP)
+    os.waitpid(job.pid, os.WUNTRACED)  # until all its threads have stopped
     trace = host.stop()
     assert [span["name"] for span in trace.spans] == ["span", "span", "open"]
     assert trace.processes[0]["flushed"] is False

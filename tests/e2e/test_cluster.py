@@ -4,6 +4,7 @@ import subprocess
 import sys
 import time
 
+import pytest
 from capture_rig import Host
 from cluster_rig import MS, Node, as_json, causes, collective_ends, needs_namespaces, of_parts
 from harness import BUILD, PROFCTL, ROOT, wait_until
@@ -30,6 +31,7 @@ def record_on(node, rank, rig):
     return node.spawn(*with_pid, 100 + rank, *record, env=env, stderr=subprocess.STDOUT)
 
 
+@pytest.mark.alone
 @needs_namespaces
 def test_a_gloo_job_across_two_nodes_of_one_name(rig):
     nodes = [Node(rig, "worker"), Node(rig, "worker")]

@@ -265,7 +265,8 @@ HOOKS = """
     import gc, sys, threading, time, profd
     def background():
         while True:
-            time.sleep(0.001)
+            time.sleep(0.001), ran.set()
+    ran = threading.Event()
     threading.Thread(target=background, daemon=True).start()
     for line in sys.stdin:
         exec(line)
@@ -278,7 +279,7 @@ def test_hooks_are_there_only_during_a_capture(rig):
     with rig.job(*python(HOOKS)) as job:
         assert job.ask() == "False 0"
         rig.start("--stacks")
-        assert job.ask("time.sleep(0.01)") == "True 1"
+        assert job.ask("ran.clear(); ran.wait(); ran.clear(); ran.wait()") == "True 1"
         trace = rig.trace_at_stop()
         assert job.ask() == "False 0"
     assert trace.one("<string>(3): background")["tid"] != job.process.pid

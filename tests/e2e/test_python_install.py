@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-from harness import ROOT
+from harness import BUILD, ROOT
 
 from python_rig import Trace
 from python_rig import rig as rig
@@ -23,6 +23,7 @@ def test_pip_installs_the_package_and_both_programs(rig, tmp_path):
     # Built with the tools at hand and no optimiser, to need no network and little time.
     pip = [sys.executable, "-m", "pip", "--disable-pip-version-check"]
     settings = ["--no-build-isolation", "--config-settings=cmake.build-type=None"]
+    settings.append(f"--config-settings=build-dir={BUILD}/pip-test")  # so that a compiler cache can help
     run(*pip, "wheel", "--no-deps", *settings, "-w", tmp_path, ROOT)
     (wheel,) = tmp_path.glob("profd-*-cp39-abi3-linux_*.whl")
     run(*pip, "--python", venv / "bin/python", "install", "--no-index", wheel)

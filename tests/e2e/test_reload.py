@@ -25,7 +25,10 @@ def test_only_the_captures_of_changed_rules_end(host):
         host, "[Rule new]\nHistory=5s\n[Rule changed]\nHistory=5s\n# moved\n[Rule same]\nsources = spans\n"
     )
     host.daemon.send_signal(signal.SIGHUP)
-    wait_until(lambda: len(host.json("status")["captures"]) == 4 and "new" in captures(host), "the reload")
+    names = ["changed", "mine", "new", "same"]
+    wait_until(
+        lambda: sorted(each["name"] for each in host.json("status")["captures"]) == names, "the reload"
+    )
     after = captures(host)
     assert set(after) == {"mine", "same", "changed", "new"}
     assert {name for name in after if after[name] == before.get(name)} == {"mine", "same"}

@@ -196,12 +196,13 @@ def test_start_with_an_output_collects_by_itself(profd):
 @pytest.mark.parametrize("rotation", [("--rotate-time", "100ms"), ("--rotate-size", "64K")])
 def test_rotated_files_open_alone_and_leave_no_gap(profd, rotation):
     job = Steered(profd)
-    capture = profd.start(*rotation)
+    profd.start("--sources", "spans")  # so that the span is open before the first file
     job.do("outer = profd.span('outer'); outer.__enter__()")
+    capture = profd.start(*rotation)
     while profd.capture(capture)["trace_count"] < 3:
         job.do("steps(2000)")
     total = job.do("steps(1); answer = profd.current_step()")
-    _, traces = profd.collect("stop")
+    _, traces = profd.collect("stop", capture)
     found = [step for trace in traces for step in numbers(trace)]
     assert sorted(set(found)) == list(range(total))
     assert len(found) - total < len(traces)  # only a span that an edge cuts is in two files

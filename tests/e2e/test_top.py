@@ -123,6 +123,7 @@ def test_another_user_sees_nothing_of_a_job(profd):
     assert profd.json("top", program=shutil.copy(PROFCTL, profd.home), **stranger)["processes"] == []
 
 
+@pytest.mark.alone
 def test_stragglers_and_a_stall_in_a_real_ddp_job(profd):
     faults = profd.folder / "faults"
     faults.write_text("")

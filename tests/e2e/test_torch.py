@@ -17,9 +17,20 @@ EVERYTHING = ["--shapes", "--flops", "--links", "--memory", "--modules", "--stac
 LOADER = "enumerate(DataLoader)#_SingleProcessDataLoaderIter.__next__"
 
 
+def trace_of_everything(rig, *arguments):
+    """From after the imports, which are millions of Python calls."""
+    with rig.job(*SINGLE, *arguments, PAUSE=1) as job:
+        assert job.process.stdout.readline() == "ready\n"
+        rig.start(*EVERYTHING)
+        output = job.ask() + "\n" + job.process.stdout.read()
+    trace = rig.trace_at_stop()
+    trace.output = output
+    return trace
+
+
 @pytest.fixture(scope="module")
 def ours(rig):
-    return rig.trace_of(*SINGLE, options=EVERYTHING)
+    return trace_of_everything(rig)
 
 
 @pytest.fixture(scope="module")
@@ -128,7 +139,7 @@ def test_spans_alone_leave_operators_out_and_torch_profiler_whole(rig, theirs, t
 
 
 def test_torch_profiler_and_a_capture_of_everything_leave_each_other_whole(rig, ours, theirs, tmp_path):
-    trace = rig.trace_of(*SINGLE, tmp_path / "beside.json", options=EVERYTHING)
+    trace = trace_of_everything(rig, tmp_path / "beside.json")
     assert trace.output == ours.output
     assert described(trace, "Input Dims") == described(ours, "Input Dims")
     assert described(Trace(tmp_path / "beside.json"), "Input Dims") == described(theirs, "Input Dims")

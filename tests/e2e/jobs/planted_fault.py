@@ -22,6 +22,7 @@ parser = argparse.ArgumentParser()
 parser.add_argument("faults", nargs="*", help="each as FAULT:RANK, or FAULT for both ranks")
 parser.add_argument("--steps", type=int, default=16)
 parser.add_argument("--workers", type=int, default=0)
+parser.add_argument("--wait", type=float, default=0, help="seconds in each step, as if for a GPU")
 parser.add_argument("--torch-profiler", metavar="DIR", help="also have torch.profiler write traces there")
 options = parser.parse_args()
 
@@ -32,7 +33,8 @@ def planted(fault):
 
 class Samples(Dataset):
     def __init__(self):
-        self.delay_s = DELAY_S / BATCH * max(options.workers, 1) * planted("loader")
+        batch_s = (DELAY_S + options.wait) * options.workers or DELAY_S  # workers load during the wait
+        self.delay_s = batch_s / BATCH * planted("loader")
         self.values = torch.randn(len(self), WIDTH)
 
     def __len__(self):
@@ -65,7 +67,7 @@ def wait_for_ever():
 def train():
     model = torch.nn.parallel.DistributedDataParallel(Model())
     optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
-    heap = [[] for _ in range(1_500_000 * planted("gc"))]
+    heap = [[] for _ in range(3_000_000 * planted("gc"))]
     kept = []
     for step, batch in enumerate(DataLoader(Samples(), BATCH, num_workers=options.workers)):
         if heap and step % 4 == 3:
@@ -82,6 +84,7 @@ def train():
         if step == 12 and planted("kill"):
             with torch.profiler.record_function("doomed"):
                 signal.raise_signal(signal.SIGKILL)
+        time.sleep(options.wait)
         optimizer.zero_grad()
         model(batch).square().mean().backward()
         optimizer.step()

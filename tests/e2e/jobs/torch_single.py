@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import os
 import sys
 import threading
 
@@ -53,6 +54,10 @@ optimizer = torch.optim.Adam(model.parameters(), foreach=True)
 loader = DataLoader(Transformed(torch.randn(14, 2, 8, 8), torch.arange(14) % 3), batch_size=4)
 gc.collect()
 gc.disable()
+if os.environ.get("PAUSE"):
+    profile()  # which imports more
+    print("ready", flush=True)
+    input()
 
 reference = profile(record_shapes=True, profile_memory=True) if sys.argv[1:] else contextlib.nullcontext()
 with reference, record_function("measured"):
