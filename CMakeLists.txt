@@ -23,6 +23,13 @@ add_compile_options(
   "$<$<COMPILE_LANGUAGE:C>:-Wall;-Wextra;-Wshadow;-Wformat=2;-Wvla;-Wstrict-prototypes>"
   "$<$<COMPILE_LANGUAGE:C>:-Werror=implicit-function-declaration>"
   "$<$<AND:$<COMPILE_LANGUAGE:C>,$<BOOL:${PROFD_WERROR}>>:-Werror>")
+# Intel's Skylake family, common beside GPUs, decodes a loop afresh each time if a jump in it touches a 32-byte
+# boundary. That costs the drain a quarter of its speed.
+include(CheckCCompilerFlag)
+check_c_compiler_flag(-Wa,-mbranches-within-32B-boundaries PROFD_ALIGNS_JUMPS)
+if(PROFD_ALIGNS_JUMPS)
+  add_compile_options("$<$<COMPILE_LANGUAGE:C>:-Wa,-mbranches-within-32B-boundaries>")
+endif()
 if(PROFD_SANITIZE)
   add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:-fsanitize=${PROFD_SANITIZE};-fno-sanitize-recover=all>")
   add_compile_options($<$<COMPILE_LANGUAGE:C,CXX>:-O1> $<$<COMPILE_LANGUAGE:C,CXX>:-g1>) # far quicker to build

@@ -43,7 +43,7 @@ def digest(path):
 def tidy(entry, settings):
     """Returns the complaints about one entry of compile_commands.json."""
     compiler, *flags = shlex.split(entry["command"].rpartition(" -o ")[0])
-    flags = [flag for flag in flags if flag != "-Werror"]
+    flags = [flag for flag in flags if flag != "-Werror" and not flag.startswith("-Wa,")]
     folder, source = Path(entry["directory"]), entry["file"]
     inputs = shlex.split(output_of(compiler, *flags, "-M", source, cwd=folder).replace("\\\n", " "))[1:]
     facts = " ".join([settings, source, *flags, *(digest(folder / name) for name in inputs)])
