@@ -79,16 +79,24 @@ static void check(struct client *client, struct batch *batch, struct shm_record 
 	uint32_t ring = batch->ring, position = (uint32_t)batch->position;
 	uint64_t earliest = UINT64_MAX, latest = 0;
 	size_t cell = 0, depth = 0, count = batch->end - cells;
-	for (; cell < count && cell + cells[cell].payload_cells < count;
-	     cell += 1 + cells[cell].payload_cells) {
+	memset(paired, 0, count * sizeof *paired);
+	for (; cell < count; cell++) {
 		struct shm_record *record = &cells[cell];
-		paired[cell] = 0;
-		if (record->type != SHM_END || record->payload_cells) {
+		size_t own = cell;
+		/* A branch, so that the next record's address need not wait for a load. */
+		if (__builtin_expect(record->payload_cells, 0)) {
+			if (cell + record->payload_cells >= count || !check_record(client, ring, record))
+				break;
+			cell += record->payload_cells;
+			if (record->type != SHM_BEGIN)
+				continue;
+			waiting[depth++] = own;
+		} else if (record->type != SHM_END) {
 			if (!check_record(client, ring, record))
 				break;
 			if (record->type != SHM_BEGIN)
 				continue;
-			waiting[depth++] = cell;
+			waiting[depth++] = own;
 		} else if (depth && record->begin_ring == ring &&
 		           record->begin_position == position + waiting[depth - 1]) {
 			size_t begin = waiting[--depth];

@@ -297,21 +297,27 @@ static const struct shm_record *take_paired(struct tap *tap, const struct batch 
 	uint32_t wanted = tap->sources;
 	uint64_t events = 0;
 	struct trace_run run = trace_run_open(&tap->encoder, end - record);
-	for (; record < end && *source; source += 1 + record->payload_cells, record = record_next(record)) {
-		if (!(*source & wanted))
+	while (record < end && *source) {
+		if (__builtin_expect(record->payload_cells, 0)) {
+			if (*source & wanted) {
+				trace_run_close(&tap->encoder, &run);
+				encode_whole(tap, record);
+				run = trace_run_open(&tap->encoder, end - record);
+				events++;
+			}
+			source += 1 + record->payload_cells;
+			record = record_next(record);
 			continue;
-		if (record->type == SHM_END) {
+		}
+		if (*source & wanted && record->type == SHM_END) {
 			trace_run_end(&run, record->ticks);
-			continue;
-		}
-		events++;
-		if (!record->payload_cells) {
+		} else if (*source & wanted) {
 			trace_run_begin(&run, record->kind, record->name, record->ticks);
-			continue;
+			events++;
 		}
-		trace_run_close(&tap->encoder, &run);
-		encode_whole(tap, record);
-		run = trace_run_open(&tap->encoder, end - record);
+		/* Not by record_next(): the next record's address would have to wait for a load. */
+		source++;
+		record++;
 	}
 	trace_run_close(&tap->encoder, &run);
 	tap->events += events;
