@@ -4,8 +4,13 @@
 #include <xxhash.h>
 #include <zstd.h>
 
+#include "varint.h"
+
 enum {
-	ZSTD_LEVEL = 1
+	ZSTD_LEVEL = 1,
+	NO_MATCHES_LEVEL = -1000,
+	MIN_SPLIT_BYTES = 4096,
+	FRAME_BYTES = 128, /* more than a second frame adds to the bound */
 };
 
 struct trace_packer {
@@ -37,11 +42,45 @@ uint64_t trace_block_checksum(const char *block, uint32_t stored_bytes)
 	return XXH3_64bits(block + skipped, sizeof(struct trace_block_header) - skipped + stored_bytes);
 }
 
+/* Where an events block's column of times ends; 0 if it is not worth a frame of its own. */
+static size_t times_end(const struct trace_block *block)
+{
+	const char *times = block->payload.data, *end = times + block->payload.size;
+	uint64_t bytes;
+	if (block->type != TRACE_BLOCK_EVENTS || !varint_get(&times, end, &bytes) ||
+	    bytes < MIN_SPLIT_BYTES || bytes > (size_t)(end - times))
+		return 0;
+	return times + bytes - block->payload.data;
+}
+
+/* Times are noise, so a search for repeats is slow and finds nothing: they get Huffman codes alone. The
+ * parameter is ZSTD_c_literalCompressionMode, without which a negative level would not code them either. */
+static size_t compress_times(ZSTD_CCtx *zstd, char *out, size_t room, const char *times, size_t bytes)
+{
+	bool coded = !ZSTD_isError(ZSTD_CCtx_setParameter(zstd, ZSTD_c_experimentalParam5, 1));
+	ZSTD_CCtx_setParameter(zstd, ZSTD_c_compressionLevel, coded ? NO_MATCHES_LEVEL : ZSTD_LEVEL);
+	return ZSTD_compress2(zstd, out, room, times, bytes);
+}
+
+static size_t compress(ZSTD_CCtx *zstd, char *out, size_t room, const struct trace_block *block)
+{
+	const struct buffer *raw = &block->payload;
+	size_t split = raw->size ? times_end(block) : 0;
+	if (!split)
+		return ZSTD_compressCCtx(zstd, out, room, raw->data, raw->size, ZSTD_LEVEL);
+	size_t first = compress_times(zstd, out, room, raw->data, split);
+	if (ZSTD_isError(first))
+		return first;
+	size_t second = ZSTD_compressCCtx(zstd, out + first, room - first, raw->data + split,
+	                                  raw->size - split, ZSTD_LEVEL);
+	return ZSTD_isError(second) ? second : first + second;
+}
+
 int trace_pack_block(struct trace_packer *packer, const struct trace_block *block, struct buffer *out,
                      struct error *err)
 {
 	const struct buffer *raw = &block->payload;
-	size_t bound = ZSTD_compressBound(raw->size);
+	size_t bound = ZSTD_compressBound(raw->size) + FRAME_BYTES;
 	if (bound > TRACE_MAX_BLOCK_BYTES)
 		return error_set(err, EFBIG, "a block of %zu bytes is too large for a trace", raw->size);
 	if (!packer->zstd && !(packer->zstd = ZSTD_createCCtx()))
@@ -55,8 +94,7 @@ int trace_pack_block(struct trace_packer *packer, const struct trace_block *bloc
 		.last_time = block->last_time,
 	};
 	char *start = buffer_room(out, sizeof header + bound);
-	size_t stored = ZSTD_compressCCtx(packer->zstd, start + sizeof header, bound, raw->data, raw->size,
-	                                  ZSTD_LEVEL);
+	size_t stored = compress(packer->zstd, start + sizeof header, bound, block);
 	if (ZSTD_isError(stored))
 		return error_set(err, EIO, "cannot compress a block: %s", ZSTD_getErrorName(stored));
 	header.stored_bytes = stored;
