@@ -47,4 +47,6 @@ times |= interleave({"record_function, off": (nullcontext, ranges)}, 5_000, roun
 medians = report("One `with` block or call", times)
 ratio(medians, "span", "lock", 1.5)
 ratio(medians, "span", "record_function, off", 1 / 20)
+longer = interleave({name: contenders[name] for name in ("lock", "span")}, 2_000_000, rounds=5)
+ratio(report("With ten times as many in a capture", longer), "span", "lock", 1.5)
 report_losses()

@@ -59,7 +59,7 @@ def empty_callback(needs_inputs):
     operators.empty_callback_remove(handle)
 
 
-def per_operator():
+def per_operator(count, rounds):
     contexts = {
         "none": nullcontext,
         "empty callback": lambda: empty_callback(False),
@@ -70,7 +70,7 @@ def per_operator():
         "torch.profiler with shapes": lambda: profile(record_shapes=True),
     }
     contenders = {name: (context, operators.operators_run) for name, context in contexts.items()}
-    medians = report("One operator", interleave(contenders, 20_000, rounds=15), "none")
+    medians = report(f"One operator of {count:,}", interleave(contenders, count, rounds), "none")
     ratio(medians, "profd", "torch.profiler", 0.6)
     ratio(medians, "profd", "empty callback", 1.2)
     ratio(medians, "profd --shapes", "empty callback with inputs", 1.2)
@@ -236,7 +236,8 @@ while not adapter_loader.loaded:
     time.sleep(0.01)
 after_a_million()
 after_a_million_in_torch()
-per_operator()
+per_operator(20_000, rounds=25)
+per_operator(200_000, rounds=5)
 with_stacks()
 real_model(always_on())
 report_losses()

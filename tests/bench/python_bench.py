@@ -42,10 +42,10 @@ def capture(*options):
     lost.append(sum(trace["dropped"] for trace in traces))
 
 
-def cpu_ns(work, count):
-    start = time.thread_time_ns()
+def cpu_ns(work, count, clock=time.thread_time_ns):
+    start = clock()
     work(count)
-    return (time.thread_time_ns() - start) / count
+    return (clock() - start) / count
 
 
 def interleave(contenders, count, rounds, clock=time.thread_time_ns):
@@ -56,7 +56,8 @@ def interleave(contenders, count, rounds, clock=time.thread_time_ns):
         for name, (context, work) in contenders.items():
             with context():
                 work(count // PARTS)
-                times[name].append(statistics.median(cpu_ns(work, count // PARTS) for _ in range(PARTS)))
+                parts = [cpu_ns(work, count // PARTS, clock) for _ in range(PARTS)]
+            times[name].append(statistics.median(parts))
     return times
 
 
