@@ -34,16 +34,16 @@ PS = struct.pack("<I", 7) + b"\x81\xa2op\xa2ps"
 
 
 class Bystander:
-    """A job that records before and after a fault, in a capture of everything."""
+    """A job that records before and after a fault, in a capture of everything or one of its own."""
 
-    def __init__(self, host):
+    def __init__(self, host, own_capture=False):
         self.host, self.job = host, host.puppet()
-        host.start()
+        self.capture = host.start("--pid", self.job.pid) if own_capture else host.start()
         self.job.do("spans 100")
 
     def check(self):
         self.job.do("spans 100")
-        trace = self.host.stop()
+        trace = self.host.stop(self.capture)
         (process,) = (each for each in trace.processes if each["pid"] == self.job.pid)
         assert trace.outline(process) == ["span"] * 200 and not process["dropped"]
         return trace
@@ -120,12 +120,13 @@ def test_a_flood_of_control_connections_is_refused(host):
 def test_a_flood_of_clients_leaves_descriptors_for_traces_and_profctl(host):
     host.serve()
     resource.prlimit(host.daemon.pid, resource.RLIMIT_NOFILE, (128, 128))
-    job = host.puppet()
+    bystander, job = Bystander(host, own_capture=True), host.puppet()
     flood, taken = misbehave(host, "connections")
     assert 64 < taken < 128 and was_cut_off(host, flood.pid, "the daemon is short of descriptors")
-    host.start("--pid", job.pid)
+    capture = host.start("--pid", job.pid)
     job.do("spans 3")
-    assert host.stop().outline() == ["span"] * 3
+    assert host.stop(capture).outline() == ["span"] * 3
+    bystander.check()
 
 
 def test_clients_cannot_use_up_the_daemons_address_space(host):
@@ -138,17 +139,20 @@ def test_clients_cannot_use_up_the_daemons_address_space(host):
 
 
 def test_the_log_of_refusals_is_bounded(host):
-    host.serve()
+    bystander = Bystander(host.serve())
     for request in [PS + PS, b"\xff" * 4] * 150:
         control = connect(host)
         control.send(request)
         assert "cut this connection off" in last_words(control)
     lines = [line for line in host.log.read_text().splitlines() if "cut off" in line]
     assert "no more of these" in lines[99] and len(lines) < 300
+    bystander.check()
 
 
 def test_a_client_that_is_costly_to_drain_takes_turns_with_the_others(host):
-    assert misbehave(host.serve(), "hog")[1] == 1
+    bystander = Bystander(host.serve(), own_capture=True)
+    assert misbehave(host, "hog")[1] == 1
+    bystander.check()
 
 
 def test_a_flood_of_threads_keeps_its_events_on_a_bounded_number_of_lanes(host):
@@ -162,10 +166,12 @@ def test_a_flood_of_threads_keeps_its_events_on_a_bounded_number_of_lanes(host):
 
 
 def test_a_flood_of_processes_starts_another_trace(host):
-    host.serve().start()
+    bystander = Bystander(host.serve(), own_capture=True)
+    host.start()
     _, processes = misbehave(host, "processes")
     (first,) = wait_until(lambda: [trace for trace in host.json("ls")["traces"] if not trace["partial"]])
     assert first["reason"] == "rotated" and 8192 <= first["events"] <= processes
+    bystander.check()
 
 
 def test_deep_metadata_garbles_no_reply(host):
@@ -177,7 +183,8 @@ def test_deep_metadata_garbles_no_reply(host):
 
 
 def test_open_spans_that_outweigh_a_block_fail_no_capture(host):
-    history = host.serve().start("--history", "1s", "--history-size", "30M")
+    bystander = Bystander(host.serve(), own_capture=True)
+    history = host.start("--history", "1s", "--history-size", "30M")
     rotating = host.start("--rotate-time", "1s")
     _, spans = misbehave(host, "large-open-spans")
     files = len(host.json("ls")["traces"])
@@ -185,3 +192,4 @@ def test_open_spans_that_outweigh_a_block_fail_no_capture(host):
     for verb, capture in [("stop", rotating), ("snapshot", history)]:
         report = host.json(verb, capture, "--format", "none", "-o", host.new_output())
         assert report["traces"][-1]["events"] == spans
+    bystander.check()
