@@ -111,7 +111,7 @@ format:
 	$(IN_VENV) python .ci/lint.py --format $(FILES)
 
 bench: torch-adapter
-	$(call setup,bench)
+	$(call setup,venv bench)
 	@failed=; for bench in tests/bench/bench_*.py; do \
 		printf '\n== %s\n' $$bench; $(IN_VENV) python $$bench || failed="$$failed $$bench"; \
 	done; [ -z "$$failed" ] || { echo "Failed:$$failed" >&2; exit 1; }

@@ -2,6 +2,7 @@
 
 import argparse
 import shutil
+import statistics
 import subprocess
 import tempfile
 import time
@@ -18,14 +19,14 @@ def remove(output):
 
 
 def measure(command, repeats):
-    """The least seconds of a command that writes its last argument, and its peak memory in MB."""
+    """The median seconds of a command that writes its last argument, and its peak memory in MB."""
     runs = []
     for _ in range(repeats):
         start = time.perf_counter()
         subprocess.run(command, check=True, stderr=subprocess.DEVNULL)  # it warns of large JSON
         runs.append(time.perf_counter() - start)
         remove(command[-1])
-    return min(runs), peak_bytes(command, stderr=subprocess.DEVNULL) / 1e6
+    return statistics.median(runs), peak_bytes(command, stderr=subprocess.DEVNULL) / 1e6
 
 
 def measure_growth(options, folder):

@@ -5,7 +5,7 @@ import statistics
 import time
 import warnings
 
-from python_bench import become_job, interleave, ratio, report
+from python_bench import become_job, interleave, ratio, report, report_losses
 
 become_job()
 
@@ -90,3 +90,4 @@ warnings.filterwarnings("ignore", ".*Profiler clears events")
 torch.set_num_threads(1)
 cost_of_step()
 stalls()
+report_losses()

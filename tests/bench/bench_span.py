@@ -11,12 +11,16 @@ def row(label, figures, base, dropped=""):
     print(f"  {label:24} {median:8.2f} ns  ({low:.2f} to {high:.2f}) {median / base[1]:7.2f}x {dropped}")
 
 
-def beside_peers(kinds):
+def with_peers(kinds):
     host = SpanJob()
     peers = [kind(host) for kind in kinds]
     host.libraries = [peer.library for peer in peers]
+    return host, peers
+
+
+def while_recording(kinds):
+    host, peers = with_peers(kinds)
     with host:
-        off = host.measure("cost")
         host.start()
         for peer in peers:
             peer.start()
@@ -28,10 +32,16 @@ def beside_peers(kinds):
         row("profd", on["profd"], on["clock"], dropped)
         for index, peer in enumerate(peers):
             row(peer.name, on[f"peer{index}"], on["clock"], peer.dropped())
+
+
+def while_off(kinds):
+    """Without Tracy, which cannot be switched off."""
+    host, peers = with_peers([kind for kind in kinds if kind is span_peers.Lttng])
+    with host:
+        off = host.measure("cost")
     print("With nothing recording")
-    labels = {"empty": "an empty loop", "profd": "profd"}
-    if span_peers.Lttng in kinds:
-        labels = {"peer0": "LTTng-UST", **labels}
+    labels = {"peer0": "LTTng-UST"} if peers else {}
+    labels |= {"empty": "an empty loop", "profd": "profd"}
     for key, label in labels.items():
         row(label, off[key], off[next(iter(labels))])
 
@@ -51,7 +61,8 @@ def main():
     kinds = [kind for kind in span_peers.PEERS if kind.installed] if span_peers.isolate() else []
     for kind in set(span_peers.PEERS) - set(kinds):
         print(f"{kind.name} is left out: it is not installed, or namespaces are not allowed")
-    beside_peers(kinds)
+    while_recording(kinds)
+    while_off(kinds)
     alone("With no peer loaded; each span of a tail is timed, which adds two clock reads")
     alone("On CLOCK_MONOTONIC, as where the cycle counter is not trusted", PROFD_CLOCK="monotonic")
 

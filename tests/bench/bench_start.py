@@ -1,4 +1,4 @@
-"""From running `profctl start` to the job's first event, beside `profctl --version`. Goal: 20 ms."""
+"""From running `profctl start` to the job's first event, beside `profctl --version`. Goal: 5 ms."""
 
 import statistics
 import time
@@ -20,7 +20,8 @@ def main():
             start = time.monotonic_ns()
             host.ctl("start")
             first.append((host.answer()["at_ns"] - start) / 1e6)
-            assert host.finish()[:2] == (1, 0)
+            (trace,) = host.json("stop", "--format", "none", "-o", host.new_output())["traces"]
+            assert (trace["events"], trace["dropped"]) == (1, 0)
     print(f"{'':28} {'median':>9} {'worst':>9}")
     for label, ms in (("profctl --version", bare), ("profctl start to first event", first)):
         print(f"{label:28} {statistics.median(ms):6.2f} ms {max(ms):6.2f} ms")

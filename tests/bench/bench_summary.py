@@ -2,6 +2,7 @@
 
 import argparse
 import resource
+import statistics
 import subprocess
 import tempfile
 import time
@@ -13,14 +14,14 @@ ROOT = Path(__file__).resolve().parents[2]
 
 
 def measure(options, trace):
-    """The least seconds for the default summary, and its peak memory in MB."""
+    """The median seconds for the default summary, and its peak memory in MB."""
     command = [options.build / "bin/profctl", "summary", trace]
     runs = []
     for _ in range(options.repeats):
         start = time.perf_counter()
         subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
         runs.append(time.perf_counter() - start)
-    return min(runs), peak_bytes(["sh", "-c", 'exec "$@" >/dev/null', "sh", *command]) / 1e6
+    return statistics.median(runs), peak_bytes(["sh", "-c", 'exec "$@" >/dev/null', "sh", *command]) / 1e6
 
 
 def measure_growth(options, folder):

@@ -1,4 +1,4 @@
-"""TimeSummary.report beside that of pytorch-pfn-extras, whose environment `make test-interop` makes."""
+"""TimeSummary.report beside that of pytorch-pfn-extras, whose environment `make bench` makes."""
 
 import os
 import sys
@@ -11,7 +11,7 @@ from python_bench import become_job, interleave, ratio, report
 PYTHON = Path(os.environ.get("PROFD_CACHE", Path.home() / ".cache/profd")) / "ppe/bin/python"
 if Path(sys.prefix) != PYTHON.parents[1]:
     if not PYTHON.exists():
-        sys.exit("pytorch-pfn-extras is not installed: run `.ci/setup venv interop-venvs`")
+        sys.exit("pytorch-pfn-extras is not installed: run `.ci/setup venv bench`")
     os.execv(PYTHON, [PYTHON, *sys.argv])
 become_job()
 

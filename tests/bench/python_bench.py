@@ -77,4 +77,6 @@ def ratio(medians, ours, peer, goal):
 
 
 def report_losses():
-    print(f"Events lost in {len(lost)} captures: {sum(lost)}")
+    """The job's own count also covers what left no trace to ask: look-back, and profilers in the script."""
+    (job,) = (each for each in profctl("ps")["processes"] if each["pid"] == os.getpid())
+    print(f"Events lost: {job['dropped']} by the job in all, {sum(lost)} in the traces that were collected")

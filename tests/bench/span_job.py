@@ -37,7 +37,7 @@ class SpanJob(Host):
         return self.answer()
 
     def finish(self):
-        """Stops the capture. Returns the events stored, the events dropped and the file's bytes."""
+        """Stops the only capture. Returns the events stored, the events dropped and the file's bytes."""
         stop = self.spawn(PROFCTL, "stop", "--format", "none", "-o", self.new_output())
         (trace,) = wait_until(lambda: [each for each in self.json("ls")["traces"] if not each["partial"]])
         self.kill(stop)  # it would go on to diagnose the trace
