@@ -38,14 +38,19 @@ char *xstrdup(const char *text)
 	return xmemdup(text, strlen(text));
 }
 
-char *xasprintf(const char *format, ...)
+char *xvasprintf(const char *format, va_list args)
 {
 	char *text;
+	return allocated(vasprintf(&text, format, args) < 0 ? NULL : text);
+}
+
+char *xasprintf(const char *format, ...)
+{
 	va_list args;
 	va_start(args, format);
-	int length = vasprintf(&text, format, args);
+	char *text = xvasprintf(format, args);
 	va_end(args);
-	return allocated(length < 0 ? NULL : text);
+	return text;
 }
 
 void *array_grow(void *items, size_t *capacity, size_t item_bytes)

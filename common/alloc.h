@@ -2,6 +2,7 @@
  * be linked into a job, and callers bound every size that comes from outside. */
 #pragma once
 
+#include <stdarg.h>
 #include <stddef.h>
 #include <stdlib.h>
 #include <string.h>
@@ -19,6 +20,7 @@ void *xcalloc(size_t count, size_t bytes) __attribute__((returns_nonnull));
 void *xmemdup(const void *memory, size_t bytes) __attribute__((returns_nonnull)); /* adds a NUL */
 char *xstrdup(const char *text) __attribute__((returns_nonnull));
 char *xasprintf(const char *format, ...) PRINTF_LIKE(1) __attribute__((returns_nonnull));
+char *xvasprintf(const char *format, va_list args) __attribute__((format(printf, 1, 0), returns_nonnull));
 
 static inline void free_pointer(void *pointer)
 {

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -54,6 +55,17 @@ int file_read(const char *path, size_t max_bytes, struct buffer *out)
 		max_bytes -= MAX(got, 0);
 	}
 	return 0;
+}
+
+int file_put_in_place(int fd, int result, const char *draft, const char *path)
+{
+	if (fd >= 0 && close(fd) < 0 && result == 0)
+		result = -errno;
+	if (result == 0 && rename(draft, path) < 0)
+		result = -errno;
+	if (result < 0)
+		unlink(draft);
+	return result;
 }
 
 int folder_create(const char *path, mode_t mode, struct error *err)

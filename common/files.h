@@ -22,6 +22,10 @@ int fd_write_all(int fd, const void *data, size_t bytes);
 int fd_read_at(int fd, void *data, size_t bytes, uint64_t offset);     /* -ENODATA if the file is shorter */
 int file_read(const char *path, size_t max_bytes, struct buffer *out); /* appends; stops at max_bytes */
 
+/* Closes `fd`, in which `draft` was written with `result`. Then renames the draft to `path`, or removes it if
+ * anything failed: NFS may report a full disk only at the close. Returns 0 or -errno. */
+int file_put_in_place(int fd, int result, const char *draft, const char *path);
+
 /* Like mkdir -p. `mode` is for the last folder, if it has to be made. */
 int folder_create(const char *path, mode_t mode, struct error *err);
 

@@ -72,6 +72,16 @@ char *text_trim(char *text)
 	return text;
 }
 
+char *text_cut_comment(char *text, bool starts_line)
+{
+	for (char *mark = text; (mark = strpbrk(mark, "#;")); mark++)
+		if (mark == text ? starts_line : isspace((unsigned char)mark[-1])) {
+			*mark = '\0';
+			break;
+		}
+	return text_trim(text);
+}
+
 void text_add_csv(struct buffer *out, const char *text, size_t bytes)
 {
 	AUTO_BUFFER struct buffer escaped = {0};

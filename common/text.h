@@ -25,8 +25,18 @@ static inline bool text_starts_with(const char *text, const char *prefix)
 	return strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
+static inline bool text_ends_with(const char *text, const char *suffix)
+{
+	size_t bytes = strlen(text), suffix_bytes = strlen(suffix);
+	return bytes >= suffix_bytes && strcmp(text + bytes - suffix_bytes, suffix) == 0;
+}
+
 /* Cuts white space off both ends, in place. */
 char *text_trim(char *text);
+
+/* The same, after cutting an INI comment off. That starts a line or follows white space, so that a URL keeps
+ * its # and its ;. */
+char *text_cut_comment(char *text, bool starts_line);
 
 /* Appends a cell of CSV, escaped as above since CSV often lands on a terminal too. A spreadsheet would run a
  * cell that starts like a formula, even in quotes or after spaces; an apostrophe makes it text. */

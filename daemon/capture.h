@@ -53,8 +53,9 @@ struct capture {
 	ARRAY(struct job *) jobs;
 	ARRAY(struct window *) windows; /* not yet on disk */
 	int64_t file_count;
-	uint64_t matched; /* processes, over its whole life */
-	bool left_out;    /* one that matched had no free slot */
+	uint64_t written_events, written_dropped, written_bytes; /* of its finished traces */
+	uint64_t matched;                                        /* processes, over its whole life */
+	bool left_out;                                           /* one that matched had no free slot */
 	ARRAY(struct saved_trace) traces;
 	ARRAY(char *) warnings;
 	ARRAY(char *) trigger_texts; /* the latest few */

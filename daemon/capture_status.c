@@ -71,7 +71,8 @@ static char *describe_wait(const struct capture *capture, size_t live)
 
 static void pack_progress(const struct capture *capture, struct buffer *out)
 {
-	uint64_t events = 0, bytes = histories_bytes(capture), live = 0, dropped = 0;
+	uint64_t events = capture->written_events, dropped = capture->written_dropped, live = 0;
+	uint64_t bytes = capture->written_bytes + histories_bytes(capture);
 	ARRAY_EACH (window, &capture->windows) {
 		bytes += (*window)->file ? store_file_bytes((*window)->file) : 0;
 		events += (*window)->events;

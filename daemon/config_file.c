@@ -13,17 +13,6 @@ enum {
 	MAX_FILE_BYTES = 1 << 20
 };
 
-/* A comment starts a line or follows white space, so that a URL keeps its # and its ;. */
-static char *cut_comment(char *text, bool starts_line)
-{
-	for (char *mark = text; (mark = strpbrk(mark, "#;")); mark++)
-		if (mark == text ? starts_line : isspace((unsigned char)mark[-1])) {
-			*mark = '\0';
-			break;
-		}
-	return text_trim(text);
-}
-
 /* Quotes count only if they hold the whole value. */
 static char *bare_value(char *text)
 {
@@ -35,7 +24,7 @@ static char *bare_value(char *text)
 			return first + 1;
 		}
 	}
-	return cut_comment(text, false);
+	return text_cut_comment(text, false);
 }
 
 static int read_line(char *line, struct config_entry *entry, config_entry_taker *take, void *context,
@@ -54,7 +43,7 @@ static int read_line(char *line, struct config_entry *entry, config_entry_taker 
 		entry->new_section = false;
 		return result < 0 ? error_wrap(err, result, "%s", entry->key) : 0;
 	}
-	size_t length = strlen(cut_comment(line, true));
+	size_t length = strlen(text_cut_comment(line, true));
 	if (length == 0)
 		return 0;
 	if (*line != '[' || line[length - 1] != ']')

@@ -1,4 +1,5 @@
 #include "hang_report.h"
+#include "text.h"
 
 #include <inttypes.h>
 
@@ -24,7 +25,7 @@ static const struct collective *last_in_group(const struct client *client, const
 
 static void add_name(struct buffer *out, msgpack_object_str name)
 {
-	buffer_printf(out, "%.*s", (int)MIN(name.size, MAX_NAME_BYTES), name.ptr);
+	buffer_printf(out, "%.*s", (int)utf8_prefix(name.ptr, name.size, MAX_NAME_BYTES), name.ptr);
 }
 
 /* Lists the ranks of the group that have entered the collective, or those that have not. Returns how many. */

@@ -14,6 +14,7 @@
 #include "files.h"
 #include "manager.h"
 #include "refusals.h"
+#include "runtime_lock.h"
 #include "shm_socket.h"
 
 enum {
@@ -111,16 +112,8 @@ static int listener_open(struct listener *listener, int type, struct error *err)
 
 static int lock_directory(const char *dir, struct error *err)
 {
-	struct shm_path user_dir;
-	shm_user_dir(&user_dir);
-	bool is_private = strcmp(dir, user_dir.text) == 0;
-	int result = folder_create(dir, is_private ? 0700 : 0755, err);
-	if (result == 0 && is_private && !shm_dir_is_ours(dir))
-		result = error_set(err, EPERM, "%s belongs to someone else, or others may write in it", dir);
-	AUTO_FREE char *path = xasprintf("%s/daemon.lock", dir);
-	AUTO_CLOSE int lock = result < 0 ? -1 : open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
-	if (result == 0 && lock < 0)
-		result = error_errno(err, errno, "cannot create %s", path);
+	AUTO_CLOSE int lock = runtime_lock_open(dir, "daemon.lock", err);
+	int result = MIN(lock, 0);
 	if (result == 0 && flock(lock, LOCK_EX | LOCK_NB) < 0)
 		result = error_set(err, EADDRINUSE, "another profd is already running in %s", dir);
 	return result < 0 ? error_hint(err, result,

@@ -34,12 +34,8 @@ static int replace_file(const struct metrics *metrics, const struct buffer *text
 	if (fd < 0)
 		return -errno;
 	fchmod(fd, 0644);
-	int result = fd_write_all(fd, text->data, text->size);
-	if (close(fd) < 0 || (result == 0 && rename(metrics->draft_path, metrics->path) < 0))
-		result = -errno;
-	if (result < 0)
-		unlink(metrics->draft_path);
-	return result;
+	return file_put_in_place(fd, fd_write_all(fd, text->data, text->size), metrics->draft_path,
+	                         metrics->path);
 }
 
 static void write_file(void *context)

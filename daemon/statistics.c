@@ -30,11 +30,6 @@ static struct summary read_summary(const struct shm_totals *totals)
 	return sum;
 }
 
-static bool is_excused(const struct shm_statistics *shared, uint64_t number)
-{
-	return load(&shared->excused[number % SHM_RECENT_STEPS]) == number + 1;
-}
-
 /* In doubles, so that no value that a client writes can overflow. */
 static double ticks_ns(const struct client *client, uint64_t ticks)
 {
@@ -79,7 +74,7 @@ static void read_steps(struct process_statistics *process)
 		fmax((double)client->daemon->now.ns - ticks_ns(client, step.begin_ticks), 0);
 	if (step.count == 0)
 		return; /* reading a sparse file's empty pages would fill them */
-	process->current.excused = is_excused(shared, step.number);
+	process->current.excused = shm_step_is_excused(shared, step.number);
 	process->current.at_exchange = load(&shared->exchange_ticks) != 0;
 	process->samples = load(&shared->samples);
 	read_recent(process, &step);

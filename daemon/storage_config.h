@@ -23,6 +23,8 @@ int destination_set(struct destination *destination, const char *key, const char
 int destination_finish(const struct destination *destination, struct error *err);
 void destination_done(struct destination *destination);
 
+int destination_check_key(const char *key, struct error *err);
+
 /* Where a trace goes, less the suffix. The caller frees it. */
 char *destination_stem(const struct destination *destination, const struct ticket *ticket);
 

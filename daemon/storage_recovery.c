@@ -9,6 +9,7 @@
 #include "log.h"
 #include "storage.h"
 #include "store.h"
+#include "text.h"
 #include "trace.h"
 
 enum {
@@ -71,8 +72,7 @@ void storage_recover(const char *folder, const char *host)
 	for (struct dirent *file; dir && (file = readdir(dir));) {
 		const char *name = file->d_name, *suffix = strchr(name, '.');
 		bool is_partial = suffix && strcmp(suffix, STORE_PARTIAL_SUFFIX) == 0;
-		bool is_leftover =
-			strncmp(name, EXPORT_TEMPORARY_PREFIX, strlen(EXPORT_TEMPORARY_PREFIX)) == 0;
+		bool is_leftover = text_starts_with(name, EXPORT_TEMPORARY_PREFIX);
 		AUTO_FREE char *path = xasprintf("%s/%s", folder, name);
 		struct stat status;
 		if ((!is_partial && !is_leftover) || stat(path, &status) < 0)

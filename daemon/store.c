@@ -276,8 +276,7 @@ static void close_file(void *context)
 	/* The summary comes first, so that a trace under its final name always has one. */
 	AUTO_FREE char *summary = xasprintf("%s" STORE_SUMMARY_SUFFIX, file->stem);
 	AUTO_FREE char *whole = xasprintf("%s" STORE_TRACE_SUFFIX, file->stem);
-	AUTO_CLOSE int fd = open(summary, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0640);
-	fail(file, fd < 0 ? -errno : fd_write_all(fd, file->summary.data, file->summary.size));
+	fail(file, store_replace_file(summary, &file->summary));
 	if (!file->failed && rename(partial, whole) < 0)
 		fail(file, -errno);
 }
@@ -316,11 +315,7 @@ int store_replace_file(const char *path, const struct buffer *content)
 	const char *name = strrchr(path, '/');
 	AUTO_FREE char *next =
 		xasprintf("%.*s/" EXPORT_TEMPORARY_PREFIX "%s", (int)(name - path), path, name + 1);
-	AUTO_CLOSE int fd = open(next, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0640);
-	int result = fd < 0 ? -errno : fd_write_all(fd, content->data, content->size);
-	if (result == 0 && rename(next, path) < 0)
-		result = -errno;
-	if (result < 0)
-		unlink(next);
-	return result;
+	int fd = open(next, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0640);
+	return file_put_in_place(fd, fd < 0 ? -errno : fd_write_all(fd, content->data, content->size), next,
+	                         path);
 }

@@ -91,10 +91,10 @@ static bool is_excused(const struct capture *capture, const struct job *job, uin
 {
 	ARRAY_EACH (member, &capture->members) {
 		const struct shm_region *region = (*member)->client->region;
-		for (uint64_t number = step ? step - 1 : 0;
-		     (*member)->job == job && region && number - 1 != step; number++)
-			if (region->statistics.excused[number % SHM_RECENT_STEPS] == number + 1)
-				return true;
+		if ((*member)->job == job && region &&
+		    (shm_step_is_excused(&region->statistics, step) ||
+		     (step && shm_step_is_excused(&region->statistics, step - 1))))
+			return true;
 	}
 	return false;
 }

@@ -245,6 +245,11 @@ static void window_written(void *context)
 	note_failure(window);
 	storage_see_end(window);
 	capture->daemon->totals.traces++;
+	if (!capture->spec.history_ns) { /* whose figures are of what it holds */
+		capture->written_events += window->events;
+		capture->written_dropped += window->dropped;
+		capture->written_bytes += store_file_bytes(window->file);
+	}
 	*ARRAY_PUSH(&capture->traces) = (struct saved_trace){xstrdup(window->name), window->snapshot};
 	window_free(window);
 }

@@ -94,5 +94,5 @@ const char *child_complaint(struct buffer *messages)
 	const char *text = text_trim(messages->data), *newline = strrchr(text, '\n');
 	text = newline ? newline + 1 : text;
 	const char *colon = strchr(text, ':');
-	return colon && strncmp(colon, label, strlen(label)) == 0 ? colon + strlen(label) : text;
+	return colon && text_starts_with(colon, label) ? colon + strlen(label) : text;
 }

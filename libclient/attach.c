@@ -30,8 +30,11 @@ static uint64_t setting(uint32_t option, const char *variable, uint32_t fallback
 		return option ? option : fallback;
 	char *unit;
 	uint64_t value = strtoull(text, &unit, 10);
-	int shift = *unit == 'K' || *unit == 'k' ? 10 : *unit == 'M' || *unit == 'm' ? 20 : 0;
-	return (shift || !*unit) && value <= UINT32_MAX ? value << shift : 0;
+	static const char *const units[] = {"", "", "", "K", "KB", "KiB", "M", "MB", "MiB", "G", "GB", "GiB"};
+	for (size_t i = 0; i < sizeof units / sizeof *units && value <= UINT32_MAX; i++)
+		if (strcasecmp(unit + strspn(unit, " "), units[i]) == 0)
+			return value << i / 3 * 10;
+	return 0;
 }
 
 static int configure(const struct profd_options *given)

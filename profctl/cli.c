@@ -1,5 +1,6 @@
 #include "cli.h"
 
+#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -106,6 +107,14 @@ const char *cli_value(const struct invocation *call, const char *name)
 	return NULL;
 }
 
+int cli_numbers(const struct invocation *call, const char *name, struct number_set *set, struct error *err)
+{
+	ARRAY_EACH (option, &call->options)
+		if (strcmp(option->name, name) == 0 && number_set_parse(set, option->value, err) < 0)
+			return error_wrap(err, -EINVAL, "--%s", name);
+	return 0;
+}
+
 int cli_usage(const struct invocation *call, const char *format, ...)
 {
 	struct error err;
@@ -133,12 +142,11 @@ void cli_print_json(const msgpack_object *value)
 
 void cli_print(const char *format, ...)
 {
-	AUTO_FREE char *line = NULL;
 	va_list args;
 	va_start(args, format);
-	int length = vasprintf(&line, format, args);
+	AUTO_FREE char *line = xvasprintf(format, args);
 	va_end(args);
 	AUTO_BUFFER struct buffer safe = {0};
-	text_add_escaped(&safe, line, MAX(length, 0));
+	text_add_escaped(&safe, line, strlen(line));
 	puts(buffer_text(&safe));
 }

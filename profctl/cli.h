@@ -3,6 +3,7 @@
 
 #include <stdbool.h>
 
+#include "number_set.h"
 #include "pack.h"
 
 enum {
@@ -44,6 +45,9 @@ int cli_run(const struct verb *verb, int argc, char **argv);
 
 /* The value last given for an option, or NULL. */
 const char *cli_value(const struct invocation *call, const char *name);
+
+/* Adds every value of an option such as --steps to `set`. */
+int cli_numbers(const struct invocation *call, const char *name, struct number_set *set, struct error *err);
 
 /* These print one message, and return EXIT_USAGE and EXIT_FAILURE. */
 int cli_usage(const struct invocation *call, const char *format, ...) PRINTF_LIKE(2);

@@ -122,15 +122,8 @@ static int copy_trace(int from, const char *path, struct error *err)
 	}
 	AUTO_FREE char *partial = xasprintf("%s.partial", path);
 	int to = open(partial, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
-	int result = to < 0 ? -errno : copy_bytes(from, to);
-	if (to >= 0 && close(to) < 0 && result == 0)
-		result = -errno;
-	if (result == 0 && rename(partial, path) < 0)
-		result = -errno;
-	if (result == 0)
-		return 0;
-	unlink(partial);
-	return error_errno(err, -result, "cannot write %s", path);
+	int result = file_put_in_place(to, to < 0 ? -errno : copy_bytes(from, to), partial, path);
+	return result < 0 ? error_errno(err, -result, "cannot write %s", path) : 0;
 }
 
 static int export_formats_of(struct collection *collection, int fd, const char *stem, struct error *err)

@@ -12,7 +12,7 @@ extern const struct cli_option output_options[];
 struct collection {
 	const char *folder;
 	ARRAY(const struct export_format *) formats;
-	bool json;
+	bool json, ran_command;
 	FILE *out; /* for the report to people */
 	/* If set, the daemon removes each trace once it is here, but for those that ended for this reason. */
 	const char *leave_only;

@@ -5,6 +5,7 @@
 #include "collect.h"
 #include "diagnose.h"
 #include "log.h"
+#include "order.h"
 #include "show.h"
 #include "units.h"
 
@@ -22,8 +23,17 @@ static void add_causes(struct buffer *out, msgpack_object_map causes)
 	}
 }
 
+/* Those without a rank come last. */
+static int compare_processes(const void *a, const void *b)
+{
+	return COMPARE((uint64_t)object_int(a, "rank", -1), (uint64_t)object_int(b, "rank", -1))
+	               ?: COMPARE(object_int(a, "pid", 0), object_int(b, "pid", 0));
+}
+
 static void print_processes(FILE *out, msgpack_object_array processes)
 {
+	if (processes.size)
+		qsort(processes.ptr, processes.size, sizeof *processes.ptr, compare_processes);
 	struct table table = {.layout = "rrwrrlw"};
 	bool ring_was_full = false;
 	table_header(&table, "PID\tRANK\tROLE\tEVENTS\tDROPPED\tSTATE\tLOSSES");
@@ -145,6 +155,16 @@ static void pack_report(const struct collection *collection, const struct findin
 	pack_close(out, map);
 }
 
+static const char *why_unmatched(const struct collection *collection)
+{
+	if (object_bool(&collection->capture.value.root, "left_out"))
+		return "its processes were in too many others; 'profctl status' lists them";
+	return collection->ran_command
+	               ? "no attached process matched it; Python attaches by itself unless it has -E, -I or -S, "
+	                 "and other programs when they call profd_init() or use CUDA"
+	               : "no attached process matched it; " HOW_TO_ATTACH;
+}
+
 /* A history that nothing set off is meant to leave no trace. */
 static int check_outcome(const struct collection *collection, struct error *err)
 {
@@ -159,11 +179,7 @@ static int check_outcome(const struct collection *collection, struct error *err)
 		return error_set(err, ENODATA,
 		                 "the capture is empty: it was stopped before its time to start");
 	if (object_int(capture, "matched", (int64_t)collection->count) == 0)
-		return error_set(
-			err, ENODATA, "the capture is empty: %s",
-			object_bool(capture, "left_out")
-				? "its processes were in too many others; 'profctl status' lists them"
-				: "no attached process matched it; " HOW_TO_ATTACH);
+		return error_set(err, ENODATA, "the capture is empty: %s", why_unmatched(collection));
 	if (collection->count && !collection->paths.count)
 		return error_set(
 			err, ENOENT,
@@ -171,9 +187,11 @@ static int check_outcome(const struct collection *collection, struct error *err)
 	if (collection->events || object_int(capture, "history_ns", 0))
 		return 0;
 	if (collection->count == 0 && object_bool(capture, "by_steps"))
-		return error_set(err, ENODATA,
-		                 "the capture is empty: the job did not run the steps that it asked for; "
-		                 "'profctl ps' shows each process's step, and --duration needs no steps");
+		return error_set(
+			err, ENODATA,
+			"the capture is empty: the job did not run the steps that it asked for "
+			"before the capture or the job ended; 'profctl start -o DIR' waits for them, "
+			"and --duration needs no steps");
 	return error_set(err, ENODATA,
 	                 "the capture is empty: its processes recorded no event; capture for longer, or "
 	                 "mark some work with profd.span() or profd_begin()");

@@ -1,19 +1,15 @@
 /* profctl diagnose: says why a job is slow or stopped, and what to try. */
 #include "diagnose.h"
 
-#include <sys/ioctl.h>
-
 #include "cli.h"
 #include "input.h"
 #include "progress.h"
-#include "text.h"
+#include "terminal.h"
 #include "units.h"
 
 enum {
 	TOP_FINDINGS = 3,
 	MAX_STACK_LINES = 16,
-	MIN_WIDTH = 30,
-	MAX_WIDTH = 120,
 };
 
 int diagnose_trace(struct trace *trace, const struct number_set *steps, struct findings *ret_findings,
@@ -29,36 +25,16 @@ int diagnose_trace(struct trace *trace, const struct number_set *steps, struct f
 	return analysis_run(trace, &options, &analysis, err) ?: findings_find(analysis, ret_findings, err);
 }
 
-/* Prints users' text safely after `lead`. On a terminal, its lines break and hang under the first. */
-static void print_item(FILE *out, const char *lead, const char *text)
-{
-	AUTO_BUFFER struct buffer safe = {0};
-	text_add_escaped(&safe, text, strlen(text));
-	text = buffer_text(&safe);
-	struct winsize terminal;
-	bool wraps = ioctl(fileno(out), TIOCGWINSZ, &terminal) == 0 && terminal.ws_col >= MIN_WIDTH;
-	size_t width = wraps ? MIN(terminal.ws_col, MAX_WIDTH) - strlen(lead) : SIZE_MAX;
-	fputs(lead, out);
-	while (strlen(text) > width) {
-		const char *space = memrchr(text, ' ', width + 1) ?: strchr(text, ' ');
-		if (!space)
-			break;
-		fprintf(out, "%.*s\n%*s", (int)(space - text), text, (int)strlen(lead), "");
-		text = space + 1;
-	}
-	fprintf(out, "%s\n", text);
-}
-
 static void print_stacks(FILE *out, const char *stacks)
 {
 	for (int count = 0; *stacks && count < MAX_STACK_LINES; count++) {
 		size_t length = strcspn(stacks, "\n");
 		AUTO_FREE char *line = xmemdup(stacks, length);
-		print_item(out, "     ", line);
+		print_wrapped(out, "     ", line);
 		stacks += length + (stacks[length] != 0);
 	}
 	if (*stacks)
-		print_item(out, "     ", "(--json has the rest)");
+		print_wrapped(out, "     ", "(--json has the rest)");
 }
 
 static void print_finding(FILE *out, const struct findings *findings, size_t index, size_t max_lines)
@@ -69,13 +45,13 @@ static void print_finding(FILE *out, const struct findings *findings, size_t ind
 	                                              : xasprintf("%s (%.0f%% of the %s)", finding->title,
 	                                                          100 * finding->share,
 	                                                          findings->steps ? "step" : "recording");
-	print_item(out, number, title);
+	print_wrapped(out, number, title);
 	for (size_t i = 0; i < MIN(finding->evidence.count, max_lines); i++)
-		print_item(out, "   ", finding->evidence.items[i]);
+		print_wrapped(out, "   ", finding->evidence.items[i]);
 	if (finding->stacks && max_lines == SIZE_MAX)
 		print_stacks(out, finding->stacks);
 	for (size_t i = 0; i < MIN(finding->advice.count, max_lines); i++)
-		print_item(out, "   Try: ", finding->advice.items[i]);
+		print_wrapped(out, "   Try: ", finding->advice.items[i]);
 }
 
 static void print_overview(FILE *out, const struct findings *findings)
@@ -93,7 +69,7 @@ static void print_overview(FILE *out, const struct findings *findings)
 	if (findings->processes > 1)
 		buffer_printf(&line, ", across %zu processes", findings->processes);
 	buffer_add_byte(&line, '.');
-	print_item(out, "", buffer_text(&line));
+	print_wrapped(out, "", buffer_text(&line));
 }
 
 void diagnose_print_top(const struct findings *findings, const char *path, FILE *out)
@@ -102,9 +78,11 @@ void diagnose_print_top(const struct findings *findings, const char *path, FILE 
 	print_overview(out, findings);
 	for (size_t i = 0; i < MIN(findings->list.count, TOP_FINDINGS); i++)
 		print_finding(out, findings, i, 1);
+	for (size_t i = 0; !findings->list.count && i < findings->notes.count; i++)
+		print_wrapped(out, "Note: ", findings->notes.items[i]);
 	AUTO_FREE char *more =
 		xasprintf("For more: profctl %s %s", findings->list.count ? "diagnose" : "summary", path);
-	print_item(out, "", more);
+	print_wrapped(out, "", more);
 }
 
 static void print_all(const struct findings *findings)
@@ -117,7 +95,7 @@ static void print_all(const struct findings *findings)
 	if (findings->notes.count)
 		putchar('\n');
 	ARRAY_EACH (note, &findings->notes)
-		print_item(stdout, "Note: ", *note);
+		print_wrapped(stdout, "Note: ", *note);
 }
 
 static int run(const struct invocation *call)
@@ -126,10 +104,10 @@ static int run(const struct invocation *call)
 	if (!call->operand_count)
 		return cli_usage(call, "name a trace");
 	struct number_set steps = {0};
-	int result = cli_value(call, "steps") ? number_set_parse(&steps, cli_value(call, "steps"), &err) : 0;
+	int result = cli_numbers(call, "steps", &steps, &err);
 	AUTO_FREE void *ranges = steps.ranges.items;
 	if (result < 0)
-		return cli_usage(call, "--steps: %s", err.text);
+		return cli_usage(call, "%s", err.text);
 
 	AUTO_TRACE struct trace *trace = NULL;
 	AUTO_FINDINGS struct findings findings = {0};

@@ -8,6 +8,7 @@
 #include "json.h"
 #include "log.h"
 #include "sheet_print.h"
+#include "terminal.h"
 #include "units.h"
 
 enum {
@@ -23,14 +24,14 @@ struct request {
 static int read_request(const struct invocation *call, struct request *request)
 {
 	struct error err;
-	const char *steps = cli_value(call, "steps"), *rows = cli_value(call, "limit");
+	const char *rows = cli_value(call, "limit");
 	const char *limit = cli_value(call, "fail-over");
 	int64_t max_rows = request->json ? 0 : DEFAULT_ROWS;
 	if (call->operand_count != 2)
 		return cli_usage(
 			call, "name two traces, each a file or a folder: the one before, then the one after");
-	if (steps && number_set_parse(&request->options.steps, steps, &err) < 0)
-		return cli_usage(call, "--steps: %s", err.text);
+	if (cli_numbers(call, "steps", &request->options.steps, &err) < 0)
+		return cli_usage(call, "%s", err.text);
 	if (rows && parse_int(rows, 0, INT32_MAX, &max_rows, &err) < 0)
 		return cli_usage(call, "--limit: %s", err.text);
 	request->options.max_rows = max_rows;
@@ -82,7 +83,7 @@ static void print_text(const struct diff *diff)
 			format_duration(before->median_step_ns).text,
 			format_duration(after->median_step_ns).text, before->steps, after->steps);
 	buffer_add_byte(&line, '.');
-	print_wrapped(buffer_text(&line));
+	print_wrapped(stdout, "", buffer_text(&line));
 	for (int i = 0; i < DIFF_TABLES; i++) {
 		if (!sheet_rows(&diff->tables[i]))
 			continue;

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "files.h"
+#include "runtime_lock.h"
 #include "shm_socket.h"
 #include "units.h"
 
@@ -123,14 +124,11 @@ static int start_daemon(const char *dir, struct error *err)
 	return start_failed(log_path, err);
 }
 
-static int lock_for_start(const char *dir, bool is_private, struct error *err)
+static int lock_for_start(const char *dir, struct error *err)
 {
-	int result = folder_create(dir, is_private ? 0700 : 0755, err);
-	if (result == 0 && is_private && !shm_dir_is_ours(dir))
-		result = error_set(err, EPERM, "%s belongs to someone else, or others may write in it", dir);
-	AUTO_FREE char *path = xasprintf("%s/start.lock", dir);
-	AUTO_CLOSE int lock = result < 0 ? -1 : open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
-	if (result == 0 && (lock < 0 || flock(lock, LOCK_EX) < 0))
+	AUTO_CLOSE int lock = runtime_lock_open(dir, "start.lock", err);
+	int result = MIN(lock, 0);
+	if (result == 0 && flock(lock, LOCK_EX) < 0)
 		result = error_errno(err, errno, "cannot start a daemon in %s", dir);
 	return result < 0 ? error_hint(err, result, "set PROFD_RUNTIME_DIR to a folder of your own")
 	                  : fd_move(&lock);
@@ -151,7 +149,7 @@ int link_open_or_start(struct error *err)
 	shm_user_dir(&dir);
 	if (shm_chosen_dir())
 		shm_path_absolute(&dir, shm_chosen_dir());
-	AUTO_CLOSE int lock = lock_for_start(dir.text, !shm_chosen_dir(), err);
+	AUTO_CLOSE int lock = lock_for_start(dir.text, err);
 	if (lock < 0)
 		return lock;
 	socket = link_open(err);

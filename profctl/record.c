@@ -87,6 +87,7 @@ static int record(const struct invocation *call, struct collection *collection, 
 	int result = collect_while_running(collection, socket, object_int(&started.value.root, "id", 0),
 	                                   &command, &err);
 	fd_close(&socket); /* which stops the capture, if it has not ended */
+	collection->ran_command = true;
 	int status = result < 0 ? cli_fail(&err) : collection_report(collection);
 	fflush(stdout);
 	while (command.status < 0)

@@ -18,22 +18,15 @@ static int write_page(struct export_job *job)
 	return 0;
 }
 
-static int make_page(struct trace *trace, const struct analysis_options *options, struct error *err)
+static int make_page(struct trace *trace, struct analysis_options options, struct error *err)
 {
 	AUTO_PROGRESS struct progress progress = {.label = "Analysing"};
 	AUTO_ANALYSIS struct analysis *analysis = NULL;
 	AUTO_BUFFER struct buffer json = {0};
-	trace_watch_progress(trace, progress_show, &progress);
-	int result = analysis_run(trace, options, &analysis, err) ?: report_data(analysis, &json, err);
-	trace_watch_progress(trace, NULL, NULL);
+	options.progress = progress_show;
+	options.context = &progress;
+	int result = analysis_run(trace, &options, &analysis, err) ?: report_data(analysis, &json, err);
 	return result ?: report_page(&json, &page, err);
-}
-
-static int parse_set(const struct invocation *call, const char *name, struct number_set *set,
-                     struct error *err)
-{
-	const char *text = cli_value(call, name);
-	return text && number_set_parse(set, text, err) < 0 ? error_wrap(err, -EINVAL, "--%s", name) : 0;
 }
 
 static int run(const struct invocation *call)
@@ -42,8 +35,8 @@ static int run(const struct invocation *call)
 	if (!call->operand_count)
 		return cli_usage(call, "name a trace, or a folder of them");
 	struct analysis_options options = {0};
-	int result = parse_set(call, "ranks", &options.ranks, &err)
-	                     ?: parse_set(call, "steps", &options.steps, &err);
+	int result = cli_numbers(call, "ranks", &options.ranks, &err)
+	                     ?: cli_numbers(call, "steps", &options.steps, &err);
 	AUTO_FREE void *ranks = options.ranks.ranges.items;
 	AUTO_FREE void *steps = options.steps.ranges.items;
 	if (result < 0)
@@ -53,7 +46,7 @@ static int run(const struct invocation *call)
 	const struct export_format format = {.name = "report", .suffix = ".html", .write = write_page};
 	AUTO_TRACE struct trace *trace = NULL;
 	if (input_open(call->operands, call->operand_count, &trace, &err) < 0 ||
-	    make_page(trace, &options, &err) < 0 ||
+	    make_page(trace, options, &err) < 0 ||
 	    export_trace(trace, path, &(struct export_options){.format = &format}, &err) < 0)
 		return cli_fail(&err);
 	if (strcmp(path, "-") != 0)

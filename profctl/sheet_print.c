@@ -1,10 +1,8 @@
 #include "sheet_print.h"
 
-#include <sys/ioctl.h>
-#include <unistd.h>
-
 #include "cli.h"
 #include "table.h"
+#include "terminal.h"
 #include "text.h"
 #include "units.h"
 
@@ -20,25 +18,6 @@ struct shown_column {
 };
 
 typedef ARRAY(struct shown_column) shown_columns;
-
-static size_t terminal_width(void)
-{
-	struct winsize terminal;
-	return ioctl(STDOUT_FILENO, TIOCGWINSZ, &terminal) == 0 && terminal.ws_col ? terminal.ws_col
-	                                                                           : SIZE_MAX;
-}
-
-void print_wrapped(const char *text)
-{
-	for (size_t width = terminal_width(); strlen(text) > width;) {
-		const char *space = memrchr(text, ' ', width + 1) ?: strchr(text, ' ');
-		if (!space)
-			break;
-		cli_print("%.*s", (int)(space - text), text);
-		text = space + 1;
-	}
-	cli_print("%s", text);
-}
 
 static void add_scaled(struct buffer *out, double number)
 {
@@ -95,8 +74,9 @@ static shown_columns measure_columns(const struct sheet *sheet, const struct tim
 			continue;
 		size_t width = strlen(sheet->columns.items[i].title);
 		for (size_t row = 0; row < sheet_rows(sheet); row++) {
-			format_cell(&text, sheet, row, i, time);
-			width = MAX(width, text.size);
+			size_t columns;
+			terminal_fit(format_cell(&text, sheet, row, i, time), SIZE_MAX, &columns);
+			width = MAX(width, columns);
 		}
 		*ARRAY_PUSH(&shown) = (struct shown_column){i, width};
 	}
@@ -164,15 +144,15 @@ void sheet_print(const struct sheet *sheet, const struct time_unit *unit)
 		has_times |= sheet->columns.items[i].unit == UNIT_TIME;
 	AUTO_FREE char *title =
 		unit && has_times ? xasprintf("%s (%s)", sheet->title, unit->name) : xstrdup(sheet->title);
-	print_wrapped(title);
+	print_wrapped(stdout, "", title);
 	shown_columns shown = measure_columns(sheet, unit);
-	size_t width = terminal_width(), hidden = fit_columns(sheet, &shown, width);
+	size_t width = terminal_width(stdout), hidden = fit_columns(sheet, &shown, width);
 	if (width == SIZE_MAX)
 		move_long_names(&shown);
 	if (shown.count)
 		print_rows(sheet, &shown, unit);
 	else
-		print_wrapped(sheet->why_empty ?: "Nothing to show.");
+		print_wrapped(stdout, "", sheet->why_empty ?: "Nothing to show.");
 	free(shown.items);
 
 	AUTO_BUFFER struct buffer note = {0};
@@ -184,6 +164,6 @@ void sheet_print(const struct sheet *sheet, const struct time_unit *unit)
 		              hidden == 1 ? "" : "s");
 	if (note.size) {
 		AUTO_FREE char *line = xasprintf("(%s)", buffer_text(&note));
-		print_wrapped(line);
+		print_wrapped(stdout, "", line);
 	}
 }

@@ -5,6 +5,3 @@
 
 /* Prints its title, then its rows or why it has none, on stdout. With a NULL unit, each time has its own. */
 void sheet_print(const struct sheet *sheet, const struct time_unit *unit);
-
-/* Prints a sentence on stdout, broken into lines that fit the terminal. */
-void print_wrapped(const char *text);

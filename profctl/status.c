@@ -14,8 +14,8 @@ static void show_remarks(const msgpack_object *capture)
 	show_lines(stdout, prefix, capture, "triggers");
 	int64_t held_back = object_int(capture, "triggers_held_back", 0);
 	if (held_back)
-		printf("%s%" PRId64 " more triggers saved nothing, for the cool-down or the daily cap\n",
-		       prefix, held_back);
+		printf("%s%" PRId64 " more trigger%s saved nothing, for the cool-down or the daily cap\n",
+		       prefix, held_back, held_back == 1 ? "" : "s");
 }
 
 static void show_captures(msgpack_object_array captures)

@@ -8,6 +8,7 @@
 #include "log.h"
 #include "progress.h"
 #include "sheet_print.h"
+#include "terminal.h"
 #include "units.h"
 #include "views.h"
 
@@ -302,7 +303,7 @@ static void print_summary(const struct request *request, const struct analysis *
 	} else if (request->output == OUTPUT_TEXT && request->brief) {
 		AUTO_FREE char *more = xasprintf("More with --view NAME: %s, or all.", list_views(&views));
 		putchar('\n');
-		print_wrapped(more);
+		print_wrapped(stdout, "", more);
 	}
 }
 

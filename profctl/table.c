@@ -1,8 +1,8 @@
 #include "table.h"
 
 #include <stdarg.h>
-#include <sys/ioctl.h>
 
+#include "terminal.h"
 #include "text.h"
 
 enum {
@@ -12,13 +12,12 @@ enum {
 
 void table_cell(struct table *table, const char *format, ...)
 {
-	AUTO_FREE char *text = NULL;
 	va_list args;
 	va_start(args, format);
-	int length = vasprintf(&text, format, args);
+	AUTO_FREE char *text = xvasprintf(format, args);
 	va_end(args);
 	struct buffer safe = {0};
-	text_add_escaped(&safe, text, MAX(length, 0));
+	text_add_escaped(&safe, text, strlen(text));
 	buffer_text(&safe);
 	*ARRAY_PUSH(&table->cells) = safe.data;
 }
@@ -31,28 +30,9 @@ void table_header(struct table *table, const char *titles)
 	}
 }
 
-/* Returns the bytes of `text` that fit in `max_width` columns, and sets their width. */
-static size_t fit(const char *text, size_t max_width, size_t *ret_width)
-{
-	size_t at = 0, width = 0;
-	for (size_t bytes = strlen(text), length; at < bytes; at += length) {
-		uint32_t code = 0;
-		length = MAX(utf8_sequence(text + at, bytes - at, &code), 1);
-		size_t columns =
-			(code >= 0x2e80 && code < 0xd7a4) || code >= 0x1f300 ? 2 : 1; /* CJK, emoji */
-		if (width + columns > max_width)
-			break;
-		width += columns;
-	}
-	*ret_width = width;
-	return at;
-}
-
 static void narrow_to_terminal(const struct table *table, size_t *widths, FILE *out)
 {
-	struct winsize terminal;
-	if (ioctl(fileno(out), TIOCGWINSZ, &terminal) < 0 || terminal.ws_col == 0)
-		return;
+	size_t room = terminal_width(out);
 	for (;;) {
 		size_t total = 0, *widest = NULL;
 		for (size_t i = 0; table->layout[i]; i++) {
@@ -60,7 +40,7 @@ static void narrow_to_terminal(const struct table *table, size_t *widths, FILE *
 			if (table->layout[i] == 'w' && widths[i] > (widest ? *widest : MIN_CUT_WIDTH))
 				widest = &widths[i];
 		}
-		if (total <= terminal.ws_col || !widest)
+		if (total <= room || !widest)
 			return;
 		--*widest;
 	}
@@ -68,10 +48,10 @@ static void narrow_to_terminal(const struct table *table, size_t *widths, FILE *
 
 static void add_cell(struct buffer *line, const char *text, size_t column_width, char layout)
 {
-	size_t width, bytes = fit(text, column_width, &width);
+	size_t width, bytes = terminal_fit(text, column_width, &width);
 	const char *ellipsis = text[bytes] ? "…" : "";
 	if (*ellipsis) {
-		bytes = fit(text, column_width - 1, &width);
+		bytes = terminal_fit(text, column_width - 1, &width);
 		width++;
 	}
 	int padding = (int)(column_width - width);
@@ -84,7 +64,7 @@ void table_print(struct table *table, FILE *out)
 	size_t columns = strlen(table->layout);
 	AUTO_FREE size_t *widths = xcalloc(columns, sizeof *widths);
 	for (size_t i = 0, width; i < table->cells.count; i++) {
-		fit(table->cells.items[i], SIZE_MAX, &width);
+		terminal_fit(table->cells.items[i], SIZE_MAX, &width);
 		widths[i % columns] = MAX(widths[i % columns], width);
 	}
 	narrow_to_terminal(table, widths, out);

@@ -154,6 +154,13 @@ struct shm_statistics {
 	struct shm_totals timers[SHM_TIMERS];
 };
 
+static inline bool shm_step_is_excused(const struct shm_statistics *statistics, uint64_t number)
+{
+	/* Relaxed is enough: only the number is shared. */
+	return atomic_load_explicit(&statistics->excused[number % SHM_RECENT_STEPS], memory_order_relaxed) ==
+	       number + 1;
+}
+
 struct shm_region {
 	SHM_GUARDED(struct shm_control) control;
 	SHM_APART _Atomic uint64_t edges_read;

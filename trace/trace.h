@@ -255,6 +255,23 @@ struct trace_event {
 	};
 };
 
+static inline double event_ns(const struct trace_event *event)
+{
+	return (double)(event->end_ns - event->begin_ns);
+}
+
+/* A kernel, copy or memset. */
+static inline bool is_device_work(const struct trace_event *event)
+{
+	return event->type == TRACE_EVENT_ACTIVITY && event->activity->type <= TRACE_ACTIVITY_MEMSET;
+}
+
+/* For a struct trace_bytes and a literal. */
+#define TEXT_IS(bytes, text)                                                                                 \
+	((bytes).size == sizeof(text) - 1 && memcmp((bytes).data, text, sizeof(text) - 1) == 0)
+#define TEXT_BEGINS(bytes, text)                                                                             \
+	((bytes).size >= sizeof(text) - 1 && memcmp((bytes).data, text, sizeof(text) - 1) == 0)
+
 enum trace_order {
 	/* By begin time, and the longer first: so on a thread, parents come before their children. */
 	TRACE_BY_TIME,

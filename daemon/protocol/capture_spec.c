@@ -50,8 +50,10 @@ static int take_range(void *context, char *item, struct error *err)
 	size_t i = ranges->count++;
 	const char *last = split(item + 1, '-');
 	int result = parse_int(item, 0, INT32_MAX, &ranges->first[i], err);
-	return result < 0 ? result
-	                  : parse_int(last ? last : item, ranges->first[i], INT32_MAX, &ranges->last[i], err);
+	ranges->last[i] = INT32_MAX; /* of 4-, which has no end */
+	if (result < 0 || (last && !*last))
+		return result;
+	return parse_int(last ? last : item, ranges->first[i], INT32_MAX, &ranges->last[i], err);
 }
 
 static int take_source(void *context, char *item, struct error *err)
@@ -234,15 +236,6 @@ static int set_size(const char *value, int64_t *ret_bytes, struct error *err)
 	               : result;
 }
 
-static bool is_one_of(const char *key, const char *words)
-{
-	size_t length = strlen(key);
-	for (const char *word = words; length && (word = strstr(word, key)); word += length)
-		if ((word == words || word[-1] == ' ') && strchr(" ", word[length]))
-			return true;
-	return false;
-}
-
 int capture_spec_set(struct capture_spec *spec, const char *key, const char *value, struct error *err)
 {
 	struct selector *selector = &spec->selector;
@@ -275,8 +268,11 @@ int capture_spec_set(struct capture_spec *spec, const char *key, const char *val
 		return set_user(selector, value, err);
 	if (key_is(key, "sources"))
 		return parse_list(value, take_source, spec, err);
-	if (is_one_of(key, "operators shapes memory stacks modules flops links"))
-		return set_source_flag(spec, key, value, err);
+	static const char *const flags[] = {"operators", "shapes", "memory", "stacks",
+	                                    "modules",   "flops",  "links"};
+	for (size_t i = 0; i < COUNT_OF(flags); i++)
+		if (key_is(key, flags[i]))
+			return set_source_flag(spec, flags[i], value, err);
 	if (key_is(key, "schedule") || key_is(key, "steps") || key_is(key, "step-range"))
 		return set_steps(spec, key, value, err);
 	if (key_is(key, "align-step"))

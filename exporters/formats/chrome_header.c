@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "chrome.h"
+#include "text.h"
 
 enum {
 	MAX_LISTED_DEVICES = 1024
@@ -92,7 +93,7 @@ static bool is_reserved(const char *quoted_key)
 		"metadata\"",
 	};
 	for (size_t i = 0; i < COUNT_OF(prefixes); i++)
-		if (strncmp(quoted_key + 1, prefixes[i], strlen(prefixes[i])) == 0)
+		if (text_starts_with(quoted_key + 1, prefixes[i]))
 			return true;
 	return false;
 }

@@ -126,7 +126,7 @@ static int enter(void *context, const struct trace_event *event)
 {
 	struct folded *folded = context;
 	int64_t duration_ns = event->end_ns - event->begin_ns;
-	if (event->type == TRACE_EVENT_ACTIVITY && event->activity->type <= TRACE_ACTIVITY_MEMSET)
+	if (is_device_work(event))
 		return count(folded, event, DEVICE, duration_ns);
 	if (event->type > TRACE_EVENT_CALL)
 		return 0;

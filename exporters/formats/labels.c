@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "text.h"
 #include "units.h"
 
 enum {
@@ -60,7 +61,8 @@ const struct category *category_of(const struct trace_event *event)
 static void add_word(struct buffer *label, const char *text)
 {
 	if (*text)
-		buffer_printf(label, "%s%.*s", label->size ? " " : "", MAX_WORD_BYTES, text);
+		buffer_printf(label, "%s%.*s", label->size ? " " : "",
+		              (int)utf8_prefix(text, strlen(text), MAX_WORD_BYTES), text);
 }
 
 void label_process(struct buffer *label, const struct trace_process *process, int64_t shown_pid)
@@ -86,7 +88,7 @@ void label_process_details(struct buffer *label, const struct trace_process *pro
 
 void label_lane(struct buffer *label, const struct trace_lane *lane, uint32_t track)
 {
-	bool has_label = strncmp(lane->name, "thread ", strlen("thread ")) == 0; /* from an imported trace */
+	bool has_label = text_starts_with(lane->name, "thread "); /* from an imported trace */
 	if (has_label)
 		buffer_add_text(label, lane->name);
 	else if (!lane->is_stream)

@@ -5,11 +5,6 @@
 #include "intern.h"
 #include "trace_args.h"
 
-#define TEXT_IS(bytes, text)                                                                                 \
-	((bytes).size == sizeof(text) - 1 && memcmp((bytes).data, text, sizeof(text) - 1) == 0)
-#define TEXT_BEGINS(bytes, text)                                                                             \
-	((bytes).size >= sizeof(text) - 1 && memcmp((bytes).data, text, sizeof(text) - 1) == 0)
-
 /* One of PyTorch's categories. */
 struct category {
 	const char *name;

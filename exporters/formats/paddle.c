@@ -365,7 +365,7 @@ static int enter(void *context, const struct trace_event *event)
 		add_call(paddle, &open_node(paddle, event)->head, thread_of(paddle, event->lane), event);
 	} else if (event->type == TRACE_EVENT_MEMORY) {
 		add_memory(paddle, thread_of(paddle, event->lane), event);
-	} else if (event->type == TRACE_EVENT_ACTIVITY && event->activity->type <= TRACE_ACTIVITY_MEMSET) {
+	} else if (is_device_work(event)) {
 		struct node *call = node_of(paddle, event->parent);
 		if (call)
 			add_work(paddle, &call->head, event);

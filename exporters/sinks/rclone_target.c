@@ -1,11 +1,12 @@
 #include "rclone_target.h"
 
 #include "sink.h"
+#include "text.h"
 #include "url.h"
 
 bool rclone_has_default(const char *url)
 {
-	return strncmp(url, "rclone:", strlen("rclone:")) != 0;
+	return !text_starts_with(url, "rclone:");
 }
 
 /* Settings go in variables, since rclone before 1.55 takes none in a path. */

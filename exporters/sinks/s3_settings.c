@@ -68,12 +68,7 @@ static bool opens_profile(char *line, const char *name)
 /* Less a comment after it, and quotes around it. */
 static char *bare_value(char *text)
 {
-	for (char *mark = text; (mark = strpbrk(mark, "#;")); mark++)
-		if (mark > text && (mark[-1] == ' ' || mark[-1] == '\t')) {
-			*mark = '\0';
-			break;
-		}
-	text = text_trim(text);
+	text = text_cut_comment(text, false);
 	size_t bytes = strlen(text);
 	if (bytes < 2 || !strchr("\"'", *text) || text[bytes - 1] != *text)
 		return text;

@@ -1,4 +1,5 @@
 #include "sink.h"
+#include "text.h"
 
 #include <errno.h>
 #include <sys/stat.h>
@@ -17,7 +18,7 @@ const struct sink *sink_find(const char *url)
 		{"az:", &sink_rclone}, {"rclone:", &sink_rclone},
 	};
 	for (size_t i = 0; i < COUNT_OF(sinks); i++)
-		if (strncmp(url, sinks[i].scheme, strlen(sinks[i].scheme)) == 0)
+		if (text_starts_with(url, sinks[i].scheme))
 			return sinks[i].sink;
 	return NULL;
 }

@@ -4,6 +4,7 @@
 
 #include "json.h"
 #include "report.h"
+#include "text.h"
 
 enum {
 	MAX_SCENES = 2,
@@ -291,7 +292,7 @@ static uint32_t intern_name(struct intern_table *texts, const struct trace *trac
 	if (text.size <= MAX_NAME_BYTES)
 		return intern(texts, text.data, text.size);
 	AUTO_BUFFER struct buffer cut = {0};
-	buffer_add(&cut, text.data, MAX_NAME_BYTES);
+	buffer_add(&cut, text.data, utf8_prefix(text.data, text.size, MAX_NAME_BYTES));
 	buffer_add_text(&cut, "...");
 	return intern(texts, cut.data, cut.size);
 }

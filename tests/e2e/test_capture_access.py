@@ -34,7 +34,7 @@ def test_selectors_choose_by_pid_job_rank_command_and_user(host):
     assert captured(host, jobs, "--job", 17) == "a b"
     assert captured(host, jobs, "--job", "run-c") == "c"
     assert captured(host, jobs, "--job", "mine") == "d"
-    assert captured(host, jobs, "--rank", "1-5") == "b c d"
+    assert captured(host, jobs, "--rank", "1-5") == captured(host, jobs, "--rank", "1-") == "b c d"
     assert captured(host, jobs, "--command", "resnet", "--rank", 1) == "b"
     assert captured(host, jobs, "--user", os.geteuid()) == "a b c d"
 

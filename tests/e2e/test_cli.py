@@ -106,6 +106,25 @@ def test_ps_status_stop_and_ls_say_what_there_is(host):
     assert next(out.glob("*.profd")).stem in host.ctl("ls").stdout
 
 
+def test_status_counts_the_traces_that_a_capture_has_finished(host):
+    job = host.puppet()
+    capture = host.start()
+    job.do("spans 7")
+    out = host.new_output()
+    status = host.json("stop", capture, "-o", out)["capture"]
+    assert (status["events"], status["bytes"]) == (7, next(out.glob("*.profd")).stat().st_size)
+
+
+def test_a_folder_of_two_jobs_gets_a_warning(host):
+    out = host.new_output()
+    for job in "first", "second":
+        host.ctl(
+            "record", "-o", out, "--", host.programs["puppet"], input="spans 1\n", env={"PROFD_JOB": job}
+        )
+        mixed = "several jobs, such as 'first' and 'second'" in host.ctl("summary", out).stderr
+        assert mixed == (job == "second")
+
+
 def test_a_duration_ends_the_capture_by_itself(host):
     job = host.puppet()
     job.send("await-on\nbegin open\nawait-off\nspans 1")

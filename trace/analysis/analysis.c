@@ -283,9 +283,9 @@ static int finish(struct analysis *analysis, struct error *err)
 			err, ENOENT,
 			"the trace has none of those ranks; 'profctl summary --view processes' lists them");
 	if (analysis->options.steps.ranges.count && !any_has_steps)
-		return error_set(
-			err, ENOENT,
-			"the trace has none of those steps; 'profctl summary --view steps' lists them");
+		return error_set(err, ENOENT,
+		                 "the trace has none of those steps, which go by the job's own numbers; "
+		                 "'profctl summary --view steps' lists them");
 	return 0;
 }
 

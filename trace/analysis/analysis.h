@@ -171,6 +171,7 @@ struct analysis_process {
 	 * averages over processes. */
 	bool helper;
 	bool has_operators, has_device_work, has_kernels, has_communication_kernels;
+	bool declares_forward; /* `source` marks its forward passes, so none is guessed */
 	int64_t dropped, damaged;
 	double cpu_ns, cpu_wall_ns;
 	double recorded_ns;                /* all that was selected, in steps or not */

@@ -59,7 +59,7 @@ struct measure {
 	ARRAY(struct analysis_step) steps;      /* selected or not */
 	struct analysis_step outside;           /* the time between steps; its bounds hold all events */
 	const struct trace_lane *stepping_lane; /* NULL if there are no steps */
-	bool has_counted, declares_forward;
+	bool has_counted;
 	ARRAY(struct frame) frames; /* by slot */
 
 	/* Where the walk in launch order is. */
@@ -77,17 +77,6 @@ struct measure {
 
 	int64_t type_until_ns[EVENT_TYPES][EVENT_UNIONS]; /* where the walk by time is */
 };
-
-static inline double event_ns(const struct trace_event *event)
-{
-	return (double)(event->end_ns - event->begin_ns);
-}
-
-/* A kernel, copy or memset. */
-static inline bool is_device_work(const struct trace_event *event)
-{
-	return event->type == TRACE_EVENT_ACTIVITY && event->activity->type <= TRACE_ACTIVITY_MEMSET;
-}
 
 static inline double launch_delay_ns(const struct trace_event *work)
 {

@@ -229,6 +229,19 @@ static void warn_of_unchecked(const struct parts *parts, struct trace *trace)
 			first->path, others);
 }
 
+static void warn_of_jobs(const struct parts *parts, struct trace *trace)
+{
+	ARRAY_EACH (window, &parts->windows) {
+		const char *first = parts->windows.items[0].job;
+		if (*first && *window->job && strcmp(first, window->job) != 0) {
+			*ARRAY_PUSH(&trace->warnings) = xasprintf(
+				"the files hold several jobs, such as '%s' and '%s', which are taken together",
+				first, window->job);
+			return;
+		}
+	}
+}
+
 void parts_warn_of_gaps(const struct parts *parts, struct trace *trace)
 {
 	size_t count = 0;
@@ -240,6 +253,7 @@ void parts_warn_of_gaps(const struct parts *parts, struct trace *trace)
 			xasprintf("%zu more windows lack ranks or steps; 'profctl merge' lists them",
 		                  count - MAX_NAMED_WINDOWS);
 	warn_of_unchecked(parts, trace);
+	warn_of_jobs(parts, trace);
 }
 
 void parts_warn_of_shifts(const struct parts *parts, struct trace *trace)

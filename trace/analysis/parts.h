@@ -52,7 +52,8 @@ void parts_done(struct parts *parts);
 /* "unchecked", "reference", "collectives" or "other_window". */
 const char *clock_basis_name(enum clock_basis basis);
 
-/* Adds to the trace's warnings which ranks are missing and which clocks could not be checked. */
+/* Adds to the trace's warnings which ranks are missing, which clocks could not be checked, and whether jobs
+ * are mixed. */
 void parts_warn_of_gaps(const struct parts *parts, struct trace *trace);
 
 /* Adds how far clocks were corrected, if that was by a millisecond or more. */

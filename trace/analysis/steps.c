@@ -66,7 +66,7 @@ static int visit(void *context, const struct trace_event *event)
 	} else if (event->type == TRACE_EVENT_SPAN) {
 		step->values[STEP_SPAN_COUNT] += event->kind != TRACE_KIND_FUNCTION;
 		measure->process->has_operators |= event->kind == TRACE_KIND_OPERATOR;
-		measure->declares_forward |= event->kind == TRACE_KIND_FORWARD;
+		measure->process->declares_forward |= event->kind == TRACE_KIND_FORWARD;
 	}
 	measure->outside.begin_ns = MIN(measure->outside.begin_ns, event->begin_ns);
 	measure->outside.end_ns = MAX(measure->outside.end_ns, event->end_ns);
@@ -108,7 +108,7 @@ int steps_find(struct measure *measure, struct error *err)
 		(struct analysis_step){.number = TRACE_NO_STEP, .begin_ns = INT64_MAX, .end_ns = INT64_MIN};
 	measure->steps.count = 0;
 	measure->stepping_lane = NULL;
-	measure->declares_forward = measure->has_counted = false;
+	measure->process->declares_forward = measure->has_counted = false;
 	int result = trace_walk_process(measure->trace, measure->source, &visitor, err);
 	if (measure->outside.begin_ns > measure->outside.end_ns)
 		measure->outside.begin_ns = measure->outside.end_ns = measure->source->begin_ns;

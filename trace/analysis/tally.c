@@ -1,5 +1,6 @@
 /* Gives each step its phases and counts, by where on the host things began. */
 #include "measure.h"
+#include "phase.h"
 #include "trace_args.h"
 
 /* Adds the part of the event that no earlier one covered, up to the end of the step, and returns it. */
@@ -30,35 +31,12 @@ void tally_step(struct measure *measure, const struct trace_event *event)
 	memcpy(step->end_bytes, measure->allocated_bytes, sizeof step->end_bytes);
 }
 
-static enum analysis_phase declared_phase(enum trace_kind kind)
-{
-	bool is_phase = kind >= TRACE_KIND_LOADING && kind <= TRACE_KIND_OPTIMIZER;
-	return is_phase ? PHASE_LOADING + (kind - TRACE_KIND_LOADING) : PHASE_OTHER;
-}
-
-/* PyTorch's own traces mark no backward pass and often no forward pass, but autograd leaves signs of both. */
-static enum analysis_phase phase_of(struct measure *measure, const struct trace_event *span)
-{
-	bool is_operator = span->kind == TRACE_KIND_OPERATOR;
-	if (is_operator && (event_traits(measure, span) & TRAIT_BACKWARD))
-		return PHASE_BACKWARD;
-	bool differentiable =
-		is_operator && span->args.size && trace_arg_int(span->args, "Sequence number", -1) >= 0;
-	if (!measure->declares_forward && (differentiable || span->kind == TRACE_KIND_MODULE))
-		return PHASE_FORWARD;
-	return declared_phase(span->kind);
-}
-
-/* The outermost phase holds, except that an optimizer's closure runs passes of its own. */
 static void enter_phase(struct measure *measure, const struct trace_event *span, struct frame *frame)
 {
 	bool in_optimizer = frame->phase == PHASE_OPTIMIZER;
-	if (frame->phase != PHASE_OTHER && !in_optimizer)
-		return;
-	enum analysis_phase phase = phase_of(measure, span);
-	bool guessed = phase != declared_phase(span->kind);
-	if (phase == frame->phase || phase == PHASE_OTHER ||
-	    (in_optimizer && guessed && phase == PHASE_FORWARD && span->kind != TRACE_KIND_MODULE))
+	enum analysis_phase phase =
+		span_phase(span, frame->phase, &measure->traits, measure->process->declares_forward);
+	if (phase == frame->phase)
 		return;
 	frame->phase = phase;
 	if (is_prefetch(measure, span))

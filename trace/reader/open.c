@@ -1,5 +1,4 @@
-/* Finds the inputs, and brings each into the form of a .profd file that can be read at any offset. */
-#include <dirent.h>
+/* Brings each input into the form of a .profd file that can be read at any offset. */
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -10,10 +9,10 @@
 #include "files.h"
 #include "import/trace_import.h"
 #include "reader.h"
+#include "text.h"
 
 enum {
 	MAX_OPEN_FILES = 64, /* later ones are opened again when they are walked */
-	MAX_FOLDER_DEPTH = 3,
 	MAGIC_BYTES = sizeof TRACE_MAGIC - 1,
 	COPY_BYTES = 256 << 10,
 };
@@ -155,12 +154,6 @@ static int move_to_scratch(struct trace_reader *reader, struct reader_file *file
 	return result;
 }
 
-static bool ends_with(const char *text, const char *suffix)
-{
-	size_t bytes = strlen(text), suffix_bytes = strlen(suffix);
-	return bytes > suffix_bytes && strcmp(text + bytes - suffix_bytes, suffix) == 0;
-}
-
 static int attach_input(struct trace_reader *reader, struct reader_file *file, int fd, struct error *err)
 {
 	const char *path = file->model.path;
@@ -173,7 +166,7 @@ static int attach_input(struct trace_reader *reader, struct reader_file *file, i
 	if (got < 0)
 		return error_errno(err, (int)-got, "cannot read %s", path);
 	/* A daemon may be killed between making a file and writing to it. */
-	if (got == 0 && !ends_with(path, ".profd.partial"))
+	if (got == 0 && !text_ends_with(path, ".profd.partial"))
 		return error_set(err, ENODATA, "%s is empty; give a .profd file or a Chrome JSON trace",
 		                 path);
 	bool is_native = memcmp(head, TRACE_MAGIC, got) == 0;
@@ -204,79 +197,11 @@ static int add_input(struct trace *trace, int fd, const char *label, bool can_re
 	return 0;
 }
 
-static int add_file(struct trace *trace, const char *path, struct error *err)
+int reader_add_file(struct trace *trace, const char *path, struct error *err)
 {
 	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
 	return fd < 0 ? error_errno(err, errno, "cannot open %s", path)
 	              : add_input(trace, fd, path, true, err);
-}
-
-static bool has_suffix(const char *name, const char *suffix)
-{
-	return *name != '.' && ends_with(name, suffix);
-}
-
-enum trace_name_kind trace_name_kind(const char *name)
-{
-	if (has_suffix(name, ".profd") || has_suffix(name, ".profd.partial"))
-		return TRACE_NAMED_NATIVE;
-	return has_suffix(name, ".json") || has_suffix(name, ".json.gz") ? TRACE_NAMED_JSON
-	                                                                 : TRACE_NAMED_OTHERWISE;
-}
-
-static int is_native_entry(const struct dirent *entry)
-{
-	return trace_name_kind(entry->d_name) == TRACE_NAMED_NATIVE;
-}
-
-static int is_json_entry(const struct dirent *entry)
-{
-	return trace_name_kind(entry->d_name) == TRACE_NAMED_JSON;
-}
-
-/* Returns how many files passed the filter, or -errno. */
-static int add_entries(struct trace *trace, const char *folder, int (*filter)(const struct dirent *),
-                       struct error *err)
-{
-	AUTO_FREE struct dirent **entries = NULL;
-	int count = scandir(folder, &entries, filter, versionsort), result = 0;
-	if (count < 0)
-		return error_errno(err, errno, "cannot list %s", folder);
-	const char *slash = folder[strlen(folder) - 1] == '/' ? "" : "/";
-	for (int i = 0; i < count; i++) {
-		AUTO_FREE char *path = xasprintf("%s%s%s", folder, slash, entries[i]->d_name);
-		struct stat status;
-		/* One node that died as it began to write should not cost the parts of the others. */
-		if (count > 1 && stat(path, &status) == 0 && S_ISREG(status.st_mode) && status.st_size == 0)
-			*ARRAY_PUSH(&trace->warnings) = xasprintf("%s is empty, and was left out", path);
-		else if (result == 0)
-			result = add_file(trace, path, err);
-		free(entries[i]);
-	}
-	return result < 0 ? result : count;
-}
-
-static int is_visible_entry(const struct dirent *entry)
-{
-	return entry->d_name[0] != '.';
-}
-
-/* Returns more than 0 if it found traces, 0, or -errno. Uploads may give each job or node a folder. */
-static int add_folder(struct trace *trace, const char *folder, int depth, struct error *err)
-{
-	int found = add_entries(trace, folder, is_native_entry, err)
-	                    ?: add_entries(trace, folder, is_json_entry, err);
-	AUTO_FREE struct dirent **entries = NULL;
-	int count = found || !depth ? 0 : scandir(folder, &entries, is_visible_entry, versionsort);
-	const char *slash = folder[strlen(folder) - 1] == '/' ? "" : "/";
-	for (int i = 0; i < count; i++) {
-		AUTO_FREE char *path = xasprintf("%s%s%s", folder, slash, entries[i]->d_name);
-		struct stat status;
-		if (found >= 0 && lstat(path, &status) == 0 && S_ISDIR(status.st_mode))
-			found = add_folder(trace, path, depth - 1, err) ?: found;
-		free(entries[i]);
-	}
-	return found;
 }
 
 int trace_add_path(struct trace *trace, const char *path, struct error *err)
@@ -285,13 +210,8 @@ int trace_add_path(struct trace *trace, const char *path, struct error *err)
 		return add_input(trace, STDIN_FILENO, "standard input", false, err);
 	struct stat status;
 	if (stat(path, &status) < 0 || !S_ISDIR(status.st_mode))
-		return add_file(trace, path, err);
-	int count = add_folder(trace, path, MAX_FOLDER_DEPTH, err);
-	if (count == 0)
-		return error_set(err, ENOENT,
-		                 "%s holds no .profd, .json or .json.gz file; give the path of a trace",
-		                 path);
-	return MIN(count, 0);
+		return reader_add_file(trace, path, err);
+	return reader_add_folder(trace, path, err);
 }
 
 struct trace *trace_finish_opening(struct trace **opening)

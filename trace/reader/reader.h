@@ -188,3 +188,7 @@ int reader_walk_sorted(struct trace_reader *reader, const struct trace_visitor *
 int reader_sort_streams(struct trace_reader *reader, double from_share, double to_share, struct error *err);
 
 #define READER_SORTED_SHARE 0.25 /* of the work on a process, once its rows are sorted */
+
+/* The two halves of trace_add_path(). */
+int reader_add_file(struct trace *trace, const char *path, struct error *err);
+int reader_add_folder(struct trace *trace, const char *path, struct error *err);

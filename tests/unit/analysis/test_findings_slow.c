@@ -188,6 +188,23 @@ TEST(waiting_for_a_collection_does_not_turn_noise_into_a_straggler)
 	                "gc_pause 1 64%", NULL);
 }
 
+TEST(a_collection_in_an_optimizers_closure_comes_off_the_forward_pass)
+{
+	START_SCRIPT("exited", MS(3200));
+	for (int step = 0, at = 1; step < 21; step++) {
+		int collection = step == 9 ? 400 : 0, end = at + 100 + (step == 9 ? 1000 : 0);
+		BEGIN(s, OPTIMIZER, "LBFGS", MS(at));
+		BEGIN(s, FORWARD, "model", MS(at + 1));
+		if (collection)
+			SPAN(s, GC, "gc", MS(at + 2), MS(at + 2 + collection));
+		END(s, MS(at + 90 + collection), 0);
+		END(s, MS(end - 1), 0);
+		STEP(s, step, MS(at), MS(end));
+		at = end;
+	}
+	assert_findings(script, "outlier_steps optimizer 20%; gc_pause 13%", NULL);
+}
+
 CHANGE(one_slow_log)
 {
 	plan->logging = rank == 1 && step == 7 ? 500 : 0;
@@ -288,6 +305,7 @@ int main(void)
 		cmocka_unit_test(ranks_that_take_turns_are_no_straggler),
 		cmocka_unit_test(a_collection_is_neither_a_straggler_nor_an_outlier),
 		cmocka_unit_test(waiting_for_a_collection_does_not_turn_noise_into_a_straggler),
+		cmocka_unit_test(a_collection_in_an_optimizers_closure_comes_off_the_forward_pass),
 		cmocka_unit_test(an_outlier_is_counted_once_and_explained),
 		cmocka_unit_test(separate_causes_are_ranked_by_their_cost),
 		cmocka_unit_test(only_steady_growth_of_memory_is_reported),

@@ -36,7 +36,9 @@ TEST(the_environment_fills_in_what_options_leave_out)
 {
 	setenv("PROFD_RING_BYTES", "lots", 1);
 	assert_int_equal(profd_init(NULL), -EINVAL);
-	setenv("PROFD_RING_BYTES", "64K", 1);
+	setenv("PROFD_RING_BYTES", "8Mjunk", 1);
+	assert_int_equal(profd_init(NULL), -EINVAL);
+	setenv("PROFD_RING_BYTES", "64 kib", 1);
 	setenv("PROFD_MAX_THREADS", "9", 1);
 	setenv("PROFD_CLOCK", "monotonic", 1);
 	observer_start(0, 3, 0);

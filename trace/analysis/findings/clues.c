@@ -1,6 +1,7 @@
 /* The walk that gathers what only the rules need: the spans to blame, the device's gaps, and how each
  * process stood at the end. */
 #include "job.h"
+#include "phase.h"
 #include "trace_args.h"
 #include "traits.h"
 #include "units.h"
@@ -34,11 +35,6 @@ struct gatherer {
 	int64_t device_busy_until_ns, blamed_until_ns, first_step;
 };
 
-static bool starts_with(struct trace_bytes text, const char *prefix)
-{
-	return text.size >= strlen(prefix) && memcmp(text.data, prefix, strlen(prefix)) == 0;
-}
-
 static struct step_clues *clues_of(struct gatherer *gatherer, const struct trace_event *event)
 {
 	struct member *member = gatherer->member;
@@ -70,11 +66,9 @@ static enum analysis_phase phase_of(struct gatherer *gatherer, const struct trac
 {
 	enum analysis_phase outer =
 		event->parent ? gatherer->slots.items[event->parent->slot].phase : PHASE_OTHER;
-	if (outer != PHASE_OTHER || event->type != TRACE_EVENT_SPAN)
-		return outer;
-	if (event->kind >= TRACE_KIND_LOADING && event->kind <= TRACE_KIND_OPTIMIZER)
-		return PHASE_LOADING + (event->kind - TRACE_KIND_LOADING);
-	return traits_of(&gatherer->traits, event) & TRAIT_BACKWARD ? PHASE_BACKWARD : PHASE_OTHER;
+	return event->type == TRACE_EVENT_SPAN ? span_phase(event, outer, &gatherer->traits,
+	                                                    gatherer->member->process->declares_forward)
+	                                       : outer;
 }
 
 static void note_collective(struct ending *ending, const struct trace_event *event)
@@ -146,7 +140,7 @@ static void note_running(struct gatherer *gatherer, const struct trace_event *ev
 
 static void note_activity(struct gatherer *gatherer, const struct trace_event *event)
 {
-	if (event->activity->type > TRACE_ACTIVITY_MEMSET)
+	if (!is_device_work(event))
 		return;
 	blame_idle_time(gatherer, event);
 	int64_t gap_ns = event->begin_ns - gatherer->device_busy_until_ns;
@@ -160,7 +154,7 @@ static void note_loading(struct gatherer *gatherer, const struct trace_event *ev
 {
 	if (gatherer->step_lane && event->lane != gatherer->step_lane)
 		return;
-	double ns = (double)(event->end_ns - event->begin_ns);
+	double ns = event_ns(event);
 	span_times_add(&gatherer->member->loads,
 	               (struct span_time){event->name, .ns = is_summed(gatherer, event) ? ns : 0});
 }
@@ -192,9 +186,9 @@ static int on_event(void *context, const struct trace_event *event)
 	}
 	if (event->type == TRACE_EVENT_SPAN && event->kind == TRACE_KIND_LOADING)
 		note_loading(gatherer, event);
-	member->pytorch = member->pytorch || starts_with(event->text, "aten::") ||
-	                  starts_with(event->text, "Optimizer.step#") ||
-	                  starts_with(event->text, "enumerate(DataLoader)");
+	member->pytorch = member->pytorch || TEXT_BEGINS(event->text, "aten::") ||
+	                  TEXT_BEGINS(event->text, "Optimizer.step#") ||
+	                  TEXT_BEGINS(event->text, "enumerate(DataLoader)");
 	return 0;
 }
 
@@ -229,7 +223,7 @@ static int on_leave(void *context, const struct trace_event *event)
 {
 	struct gatherer *gatherer = context;
 	struct nesting nesting = gatherer->slots.items[event->slot];
-	struct span_time time = {event->name, nesting.phase, (double)(event->end_ns - event->begin_ns), 1};
+	struct span_time time = {event->name, nesting.phase, event_ns(event), 1};
 	if (event->parent)
 		gatherer->slots.items[event->parent->slot].children_ns += time.ns;
 	bool is_span = event->type == TRACE_EVENT_SPAN;
@@ -262,7 +256,7 @@ static int on_worker_event(void *context, const struct trace_event *event)
 	if (event->type == TRACE_EVENT_SPAN && event->kind == TRACE_KIND_LOADING &&
 	    event->state == TRACE_WHOLE && !event->parent) {
 		member->fetches++;
-		member->fetch_ns += (double)(event->end_ns - event->begin_ns);
+		member->fetch_ns += event_ns(event);
 	}
 	return 0;
 }

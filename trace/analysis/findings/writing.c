@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "rules.h"
+#include "text.h"
 
 enum {
 	MAX_NAME_BYTES = 100,
@@ -25,11 +26,9 @@ struct finding *finding_add(struct findings *findings, const struct job *job, co
 /* Formats the arguments of the function that it stands in, as a sentence with a capital. */
 #define SENTENCE(format)                                                                                     \
 	({                                                                                                   \
-		char *text_;                                                                                 \
 		va_list args_;                                                                               \
 		va_start(args_, format);                                                                     \
-		if (vasprintf(&text_, format, args_) < 0)                                                    \
-			abort();                                                                             \
+		char *text_ = xvasprintf(format, args_);                                                     \
 		va_end(args_);                                                                               \
 		text_[0] = (char)toupper((unsigned char)text_[0]);                                           \
 		text_;                                                                                       \
@@ -145,9 +144,7 @@ struct phrase name_phrase(const struct job *job, uint32_t name)
 	if (name == TRACE_NAME_STEP)
 		return phrase_of("code outside any span");
 	struct trace_bytes text = trace_name(job->analysis->trace, name);
-	size_t bytes = MIN(text.size, MAX_NAME_BYTES);
-	while (bytes > 0 && bytes < text.size && (text.data[bytes] & 0xc0) == 0x80)
-		bytes--;
+	size_t bytes = utf8_prefix(text.data, text.size, MAX_NAME_BYTES);
 	return phrase_of("'%.*s%s'", (int)bytes, text.data, bytes < text.size ? "…" : "");
 }
 

@@ -1,0 +1,8 @@
+/* The lock files in the folder that holds the daemon's sockets. */
+#pragma once
+
+#include "errors.h"
+
+/* Makes the folder if need be, and opens the file without locking it. The per-user folder is in /tmp, so it
+ * must be the user's alone. Returns the descriptor or -errno. */
+int runtime_lock_open(const char *dir, const char *name, struct error *err);
