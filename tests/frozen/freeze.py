@@ -5,6 +5,7 @@
 The namespace is for a neutral host name. A folder that has been released is never made again."""
 
 import gzip
+import json
 import shutil
 import socket
 import subprocess
@@ -13,8 +14,8 @@ from pathlib import Path
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "rigs/pytest"))
 from capture_rig import Host
-from harness import BUILD, ROOT
-from surface import surface
+from harness import BUILD, PROFCTL, ROOT
+from surface import output, surface
 
 TORCH_JOB = """
 import torch, profd
@@ -23,6 +24,12 @@ optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
 for batch in torch.utils.data.DataLoader(torch.ones(6, 4), batch_size=2):
     model(batch).sum().backward()
     optimizer.step()
+"""
+LONG_JOB = """
+import profd
+for _ in range(2500):
+    with profd.span("span"):
+        pass
 """
 
 
@@ -52,16 +59,45 @@ def record_torch(host):
     return record(host, "--shapes", "--flops", "--links", "--memory", "--modules", "--", "python", "train.py")
 
 
+def record_long(host):
+    """Long enough for a block of two frames."""
+    (host.folder / "long.py").write_text(LONG_JOB)
+    return record(host, "--", "python", "long.py")
+
+
+def facts(value, path=""):
+    if isinstance(value, list | dict):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from facts(item, f"{path}.{key}")
+    else:
+        yield f"{path} {json.dumps(value)}"
+
+
+def description(trace):
+    """All that a trace holds besides its events, as lines. A later release may word its warnings anew."""
+    exported = json.loads(output(PROFCTL, "export", trace, "-o", "-"))
+    del exported["traceEvents"], exported["profd"]["version"], exported["profd"]["warnings"]
+    return set(facts(exported))
+
+
+def write_lines(path, lines):
+    path.write_text("".join(f"{line}\n" for line in sorted(lines)))
+
+
 def freeze(host, release):
     shutil.copy(ROOT / "libclient/include/profd.h", release)
     client = shutil.copy(record_client(host, release), release / "client.profd")
     shutil.copy(record_torch(host), release / "torch.profd")
+    long = shutil.copy(record_long(host), release / "long.profd")
     host.ctl("merge", client, record_client(host, release), "-o", release / "merged.profd")
-    (release / "cut.profd").write_bytes(client.read_bytes()[:-40])
+    host.ctl("merge", client, long, "-o", host.folder / "whole.profd")
+    whole = (host.folder / "whole.profd").read_bytes()
+    (release / "cut.profd").write_bytes(whole[: len(whole) * 3 // 4])  # inside the long trace's events
     for trace in release.glob("*.profd"):
         events = host.ctl("export", trace, "--format", "csv", "-o", "-").stdout
         trace.with_suffix(".csv.gz").write_bytes(gzip.compress(events.encode(), mtime=0))
-    (release / "surface.txt").write_text("".join(f"{line}\n" for line in sorted(surface(release, host))))
+        write_lines(trace.with_suffix(".txt"), description(trace))
+    write_lines(release / "surface.txt", surface(release, host))
 
 
 if __name__ == "__main__":

@@ -1,11 +1,12 @@
-"""What programs may rely on, as lines of text: symbols, options, Python names and JSON fields."""
+"""What programs may rely on, as lines of text: symbols, the ABI, options, Python names and JSON fields."""
 
+import ast
 import json
 import re
 import subprocess
 import sys
 
-from harness import BUILD, PROFCTL, PROFD
+from harness import BUILD, PROFCTL, PROFD, ROOT
 
 # profd.compat.paddle needs Paddle, so tests/interop compares it with the original instead.
 PYTHON_NAMES = """
@@ -39,11 +40,36 @@ def symbols():
     return {f"symbol {name}@{version}" for name, version in re.findall(r"(\w+)@@?(\S+)", listing)}
 
 
+def field_names(body):
+    """A union counts as one field, and a callback's parameters as none."""
+    body = re.sub(r"(?s)union {.*?}|\)\(.*?\)|\[\d+\]", "", body)
+    return [name for name in re.findall(r"(\w+)[,;]", body) if name != "reserved"]
+
+
+def abi(host):
+    """Prototypes, the values of constants, and the place and size of each field."""
+    header = ROOT / "libclient/include/profd.h"
+    text = re.sub(r"(?s)/\*.*?\*/", "", header.read_text())
+    numbers = re.findall(r"PROFD_\w+", " ".join(re.findall(r"(?s)\nenum \w+ {.*?}", text)))
+    numbers += ["sizeof(struct profd_arg)", "sizeof(profd_name_t)", "sizeof(profd_span_t)"]
+    for name, body in re.findall(r"(?s)\n(struct \w+) {(.*?)\n};", text):
+        for field in field_names(body):
+            numbers += [f"offsetof({name}, {field})", f"sizeof((({name} *)0)->{field})"]
+    prints = "".join(f'printf("abi {number} %ld\\n", (long)({number}));' for number in numbers)
+    source = f'#include <stdio.h>\n#include "{header}"\nint main(void) {{ {prints} }}'
+    output("cc", "-xc", "-", "-o", host.folder / "abi", input=source)
+    prototypes = [" ".join(each.split()) for each in re.findall(r"(?m)^PROFD_API ([^;]+);", text)]
+    unnamed = {"abi " + re.sub(r" ?\w+(?=[,)])", "", prototype) for prototype in prototypes}
+    return unnamed | set(output(host.folder / "abi").splitlines())
+
+
 def options():
     verbs = re.findall(r"(?m)^  ([a-z]+)  ", output(PROFCTL, "--help"))
     helps = {f"profctl {verb}": output(PROFCTL, verb, "--help") for verb in verbs}
     helps["profd"] = output(PROFD, "--help")
-    return {
+    formats = re.findall(r"(?m)^  ([a-z][\w-]*) ", helps["profctl export"])
+    named = {f"verb {verb}" for verb in verbs} | {f"format {name}" for name in formats}
+    return named | {
         f"option {command} {option}"
         for command, text in helps.items()
         for line in re.findall(r"(?m)^ +(-.*?)(?:  |$)", text)
@@ -52,7 +78,18 @@ def options():
 
 
 def python_names():
-    return set(output(sys.executable, "-c", PYTHON_NAMES, cwd=BUILD / "lib/profd/python").splitlines())
+    names = set(output(sys.executable, "-c", PYTHON_NAMES, cwd=BUILD / "lib/profd/python").splitlines())
+    return names | set(native_parameters(names))
+
+
+def native_parameters(public):
+    """Functions that are written in C have no signature, but have a stub."""
+    stub = ast.parse((ROOT / "libclient/python/profd/_native.pyi").read_text())
+    for node in stub.body:
+        if isinstance(node, ast.FunctionDef) and f"python profd.{node.name}" in public:
+            for place, each in enumerate(node.args.posonlyargs + node.args.args):
+                yield f"python profd.{node.name}({each.arg}) {place}"
+            yield from (f"python profd.{node.name}({each.arg})" for each in node.args.kwonlyargs)
 
 
 def key_paths(path, value):
@@ -76,16 +113,22 @@ def trace_fields(folder):
     }
 
 
-def daemon_fields(host):
+def daemon_fields(folder, host):
     job = host.puppet()
     answers = {"start": host.json("start")}
     job.do("steps 5", "spans 1")
     answers |= {verb: host.json(verb) for verb in ("ps", "status", "top")}
     answers["stop"] = host.json("stop", "-o", host.new_output())
     answers["ls"] = host.json("ls")
+    host.start("--history", "1m")
+    job.do("spans 1")
+    answers["snapshot"] = host.json("snapshot", "-o", host.new_output())
+    answers["merge"] = host.json("merge", folder / "client.profd", "-o", host.folder / "merged.profd")
+    answers["doctor"] = host.json("doctor", status=None)
     job.exit()
     return {path for verb, answer in answers.items() for path in key_paths(f"json {verb} ", answer)}
 
 
 def surface(folder, host):
-    return symbols() | options() | python_names() | trace_fields(folder) | daemon_fields(host)
+    fields = trace_fields(folder) | daemon_fields(folder, host)
+    return symbols() | abi(host) | options() | python_names() | fields

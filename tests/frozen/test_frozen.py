@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from capture_rig import Host
-from freeze import record_client
+from freeze import description, record_client
 from harness import PROFCTL, PROFD
 from surface import output, surface
 
@@ -49,6 +49,12 @@ def test_a_stored_trace_opens_whole(trace):
         then = list(csv.DictReader(file))
     assert len(then) > 20
     assert cells(events(trace), then[0]) == cells(then, then[0])
+    assert sorted(set(trace.with_suffix(".txt").read_text().splitlines()) - description(trace)) == []
+
+
+@each_release
+def test_a_stored_trace_that_was_cut_says_so(host, release):
+    assert "cut short" in host.ctl("summary", release / "cut.profd").stderr
 
 
 @each_release
@@ -72,7 +78,15 @@ def test_a_library_of_another_release_is_understood(host, release, age):
 @each_release
 def test_no_symbol_option_name_or_field_has_gone(host, release):
     then = set((release / "surface.txt").read_text().splitlines())
-    assert {line.split()[0] for line in then} == {"symbol", "option", "python", "json"}
+    assert {line.split()[0] for line in then} == {
+        "symbol",
+        "abi",
+        "verb",
+        "format",
+        "option",
+        "python",
+        "json",
+    }
     assert sorted(then - surface(release, host)) == []
 
 

@@ -191,8 +191,7 @@ PROFD_API uint64_t profd_current_step(void);
 PROFD_API void profd_excuse_step(void);
 
 /* Says that this rank's own work for the step is done, and that it now enters the gradient exchange, where it
- * may have to wait for the others. A rank that keeps arriving late is a straggler. A step's last call counts.
- */
+ * may have to wait for the others. A rank that keeps arriving late is a straggler. The last call counts. */
 PROFD_API void profd_mark_exchange(void);
 
 /* Saves the job's recent past, if a capture keeps its history. `reason` is cut at 63 bytes. Takes a lock. */
