@@ -58,8 +58,9 @@ struct client {
 	struct shm_cpu_sample cpu;
 	struct buffer metadata_bytes;
 	struct unpacked metadata;
-	char *job;    /* its own, else its nearest attached ancestor's, else made from its pid */
-	int64_t rank; /* its own, else that ancestor's, else -1 */
+	char *job;          /* its own, else its nearest attached ancestor's, else made from its pid */
+	int64_t rank;       /* its own, else that ancestor's, else -1 */
+	size_t names_bytes; /* as last measured; `names` may not hold them yet */
 	struct buffer names;
 	ARRAY(uint32_t) name_offsets;
 	ARRAY(struct client_ring) rings;
@@ -119,6 +120,10 @@ uint64_t client_change_control(struct client *client);
 
 /* Returns whether the metadata had changed. */
 bool client_read_metadata(struct client *client);
+
+/* Names come in two steps, so that the quota is checked before they are copied. The first returns by how much
+ * they have grown. */
+size_t client_measure_names(struct client *client);
 void client_read_names(struct client *client);
 msgpack_object_str client_name(const struct client *client, uint32_t name);
 

@@ -97,15 +97,21 @@ bool client_read_metadata(struct client *client)
 	return steady;
 }
 
-void client_read_names(struct client *client)
+size_t client_measure_names(struct client *client)
 {
 	/* [names] Acquire. */
 	uint64_t bytes = atomic_load_explicit(&client->region->status.names_bytes, memory_order_acquire);
-	size_t at = client->names.size;
-	if (bytes < at || bytes > SHM_NAMES_BYTES) {
+	size_t before = client->names_bytes;
+	if (bytes < before || bytes > SHM_NAMES_BYTES)
 		client_reject(client, "its table of names has an impossible size");
-		return;
-	}
+	else
+		client->names_bytes = bytes;
+	return client->names_bytes - before;
+}
+
+void client_read_names(struct client *client)
+{
+	size_t at = client->names.size, bytes = client->is_surplus ? at : client->names_bytes;
 	buffer_add(&client->names, client->region->names + at, bytes - at);
 	for (uint32_t length = 0; at < bytes; at += sizeof length + length) {
 		memcpy(&length, client->names.data + at, MIN(sizeof length, bytes - at));

@@ -92,6 +92,7 @@ static void look(struct client *client)
 	client->obeyed = atomic_load_explicit(&region->status.obeyed, memory_order_acquire);
 	if (!client->pass.interrupted)
 		begin_pass(client);
+	user_may_grow(client, client_measure_names(client));
 	/* Already here, as an edge can close a window before these records are drained. */
 	ARRAY_EACH (ring, &client->rings)
 		if (ring->cursor.limit != ring->cursor.position)
@@ -191,7 +192,9 @@ static void drain(struct client *client)
 {
 	client_read_names(client);
 	size_t backlog = store_backlog(client->daemon->store);
+	uint64_t drained = client->daemon->totals.drained_bytes;
 	client->pass.interrupted = !drain_rings(client);
+	user_may_grow(client, client->daemon->totals.drained_bytes - drained);
 	size_t grown = store_backlog(client->daemon->store);
 	user_charge(client, grown - MIN(backlog, grown));
 	if (client->pass.interrupted)

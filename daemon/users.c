@@ -5,6 +5,7 @@
 #include "tap.h"
 
 #define MEMORY_CHECK_NS (100 * NS_PER_MS)
+#define CHECKS_PER_QUOTA 16
 #define RESERVE_BYTES (8u << 20)
 /* Users come and go, so on a disk that has stalled their reserves would add up without end. */
 #define LAST_BACKLOG_BYTES (2u << 30)
@@ -77,7 +78,7 @@ static size_t client_bytes(const struct client *client)
 {
 	if (client->is_surplus)
 		return 0;
-	size_t bytes = sizeof *client + client->names.size + client->metadata_bytes.size +
+	size_t bytes = sizeof *client + client->names_bytes + client->metadata_bytes.size +
 	               client->rings.count * sizeof *client->rings.items + open_bytes(&client->open);
 	ARRAY_EACH (tap, &client->taps)
 		bytes += sizeof **tap + (*tap)->encoder.times.capacity + (*tap)->encoder.body.capacity +
@@ -120,8 +121,9 @@ const char *user_check_memory(const struct client *client)
 	return fits ? NULL : too_much_memory;
 }
 
-static void check_memory(const struct user *user, size_t quota)
+static void check_memory(struct user *user, size_t quota)
 {
+	user->unchecked_bytes = 0;
 	size_t bytes = user_bytes(user);
 	for (struct client *client; bytes > quota && (client = first_to_go(user));) {
 		bytes -= client_bytes(client);
@@ -129,6 +131,13 @@ static void check_memory(const struct user *user, size_t quota)
 		if (client_is_live(client))
 			client_reject(client, too_much_memory);
 	}
+}
+
+void user_may_grow(struct client *client, size_t bytes)
+{
+	size_t quota = client->daemon->config.quotas.memory_bytes;
+	if ((client->user->unchecked_bytes += bytes) > quota / CHECKS_PER_QUOTA)
+		check_memory(client->user, quota);
 }
 
 void users_check_memory(struct daemon *daemon)

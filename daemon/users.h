@@ -9,6 +9,7 @@ struct user {
 	ARRAY(struct client *) clients; /* also those that are gone, but that a capture remembers */
 	size_t busy_clients;            /* with records to drain, in this round */
 	size_t unwritten_bytes;         /* about what they have added to the store's backlog */
+	size_t unchecked_bytes;         /* of names and records, since their memory was last added up */
 };
 
 void user_add_client(struct client *client);
@@ -21,6 +22,9 @@ const char *user_check_memory(const struct client *client);
 
 /* Cuts off the largest processes of a user whose processes take too much of the daemon's memory. */
 void users_check_memory(struct daemon *daemon);
+
+/* Does so at once when enough has come in, as a burst could take any amount between two timed checks. */
+void user_may_grow(struct client *client, size_t bytes);
 
 /* Whether the user has added so little to the backlog that their rings are drained however long it is. */
 bool user_has_reserve(const struct client *client);

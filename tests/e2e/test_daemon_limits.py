@@ -1,6 +1,7 @@
 """The daemon's limits hold, and say so, under a cap on its memory that it would pass without them."""
 
 import resource
+import signal
 
 from faults import FaultyMachine, misbehave
 from harness import wait_until
@@ -22,8 +23,11 @@ def test_names_beyond_the_memory_quota_cut_their_processes_off(host):
     serve(host, "MemoryPerUser=16M")
     modest = host.puppet()
     host.start("--pid", modest.pid)
-    for _ in range(20):  # 7.5 MiB each
-        host.puppet().do("long-names 120")
+    greedy = [host.puppet() for _ in range(20)]
+    host.daemon.send_signal(signal.SIGSTOP)  # so that it finds all their names at once
+    for job in greedy:
+        job.do("long-names 120")  # 7.5 MiB
+    host.daemon.send_signal(signal.SIGCONT)
     wait_until(lambda: len(host.attached()) <= 3, "the others to be cut off")
     assert all("MemoryPerUser" in each["reason"] for each in host.json("ps")["refused"])
     modest.do("spans 2")
