@@ -126,7 +126,7 @@ def test_a_user_without_root_installs_the_wheel_and_records_where_its_libraries_
     with Machine(*python_paths()) as machine:
         add_python(machine)
         machine.add_users("alice")
-        machine.sh("cd /usr/lib/*-linux-gnu; rm liburing.* libmsgpack* libisal.* libinih.* libcurl.*")
+        machine.sh("cd /usr/lib/*-linux-gnu; rm liburing.* libmsgpack* libisal.* libcurl.*")
         shutil.copy(wheel, machine.folder)
         shutil.copy(ROOT / "examples/torch_ddp.py", machine.folder)
         env = {**JOB_ENV, "HOME": "/home/alice", "PATH": "/home/alice/venv/bin:/usr/bin"}
