@@ -5,6 +5,7 @@ import ctypes
 import functools
 import os
 import resource
+import statistics
 import subprocess
 import tempfile
 import time
@@ -35,6 +36,7 @@ from profd import _native  # noqa: E402
 from profd._torch import adapter_cache, adapter_loader, steps  # noqa: E402
 
 MILLION = 1_000_000
+STOPS = 9
 
 
 def load_operators():
@@ -208,16 +210,26 @@ def longest_gaps(go_on):
     return longest
 
 
-def after_a_million():
-    print("After a million operators")
-    before = resident_mb()
-    subprocess.run([PROFCTL, "start"], capture_output=True, check=True)
+def pauses_at_stop():
+    """In ms: at a stop, the same with the waits for a core, and over as long with no capture."""
+    profctl("start")
     operators.operators_run(MILLION)
     command = [PROFCTL, "stop", "-o", "million", "--format", "none"]
+    start = time.monotonic()
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as stop:
         gap, pause = longest_gaps(lambda: stop.poll() is None)
-    print(f"  profd: paused {pause / 1e6:.2f} ms (goal: 1), grew {resident_mb() - before:.0f} MB (goal: 32)")
-    print(f"    with the time that it waited for a core, which profctl also wants: {gap / 1e6:.2f} ms")
+    until = 2 * time.monotonic() - start
+    _, noise = longest_gaps(lambda: time.monotonic() < until)
+    return pause / 1e6, gap / 1e6, noise / 1e6
+
+
+def after_a_million():
+    print(f"After a million operators: the longest pause, as the median and worst of {STOPS}")
+    before = resident_mb()
+    labels = "profd at stop (goal: 1)", "with its waits for a core", "with no capture"
+    for label, ms in zip(labels, zip(*(pauses_at_stop() for _ in range(STOPS)))):
+        print(f"  {label:<28}{statistics.median(ms):6.2f} ms {max(ms):6.2f} ms")
+    print(f"  profd grew {resident_mb() - before:.0f} MB (goal: 32)")
 
 
 def after_a_million_in_torch():
