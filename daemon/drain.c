@@ -144,7 +144,7 @@ static void read_edges(struct client *client)
 		client_reject(client, "its queue of window edges is garbled");
 		return;
 	}
-	for (uint64_t next = client->edges_read; next != written; next++) {
+	for (uint64_t next = client->edges_read; next != written && !client->is_surplus; next++) {
 		struct shm_edge edge = client->region->edges[next % SHM_EDGES];
 		edge.reason[sizeof edge.reason - 1] = '\0';
 		client->generation_ticks = MAX(client->generation_ticks, edge.generation_ticks);
@@ -194,7 +194,7 @@ static void drain(struct client *client)
 	size_t backlog = store_backlog(client->daemon->store);
 	uint64_t drained = client->daemon->totals.drained_bytes;
 	client->pass.interrupted = !drain_rings(client);
-	user_may_grow(client, client->daemon->totals.drained_bytes - drained);
+	user_may_grow(client, (client->daemon->totals.drained_bytes - drained) * (1 + client->taps.count));
 	size_t grown = store_backlog(client->daemon->store);
 	user_charge(client, grown - MIN(backlog, grown));
 	if (client->pass.interrupted)

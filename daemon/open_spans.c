@@ -80,3 +80,11 @@ void open_spans_done(struct open_spans *spans)
 	free(spans->items);
 	*spans = (struct open_spans){0};
 }
+
+size_t open_spans_bytes(const struct open_spans *spans)
+{
+	size_t bytes = spans->capacity * sizeof *spans->items;
+	ARRAY_EACH (span, spans)
+		bytes += sizeof *span->lane + (1 + span->begin->payload_cells) * sizeof *span->begin;
+	return bytes;
+}

@@ -91,3 +91,4 @@ void open_spans_copy(struct open_spans *spans, const struct open_spans *from, ui
 
 void open_spans_forget_before(struct open_spans *spans, uint64_t ticks);
 void open_spans_done(struct open_spans *spans);
+size_t open_spans_bytes(const struct open_spans *spans);

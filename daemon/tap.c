@@ -65,6 +65,12 @@ void tap_done(struct tap *tap)
 	free(tap->losses.lanes.items);
 }
 
+size_t tap_bytes(const struct tap *tap)
+{
+	return sizeof *tap + tap->encoder.times.capacity + tap->encoder.body.capacity +
+	       open_spans_bytes(&tap->open);
+}
+
 void tap_lose(struct tap *tap, const struct lane *lane, int cause, uint64_t count)
 {
 	struct losses *losses = &tap->losses;

@@ -64,6 +64,7 @@ static inline bool tap_is_closed(const struct tap *tap)
 
 /* Stops feeding it, and frees what it holds. */
 void tap_done(struct tap *tap);
+size_t tap_bytes(const struct tap *tap); /* of memory */
 
 void tap_feed(struct tap *tap, const struct batch *batch);
 void tap_lose(struct tap *tap, const struct lane *lane, int cause, uint64_t count);

@@ -1,6 +1,7 @@
 #include "users.h"
 
 #include "capture.h"
+#include "drain.h"
 #include "store.h"
 #include "tap.h"
 
@@ -66,23 +67,15 @@ const char *user_check_mapping(const struct client *client, uint64_t bytes)
 	               : "its user's rings exceed AddressSpacePerUser; lower PROFD_RING_BYTES or PROFD_MAX_THREADS";
 }
 
-static size_t open_bytes(const struct open_spans *spans)
-{
-	size_t bytes = spans->capacity * sizeof *spans->items;
-	ARRAY_EACH (span, spans)
-		bytes += sizeof *span->lane + (1 + span->begin->payload_cells) * sizeof *span->begin;
-	return bytes;
-}
-
 static size_t client_bytes(const struct client *client)
 {
-	if (client->is_surplus)
-		return 0;
-	size_t bytes = sizeof *client + client->names_bytes + client->metadata_bytes.size +
-	               client->rings.count * sizeof *client->rings.items + open_bytes(&client->open);
+	/* Each byte of metadata can unpack to an object. */
+	size_t bytes = sizeof *client + (client->is_surplus ? client->names.size : client->names_bytes) +
+	               client->name_offsets.capacity * sizeof *client->name_offsets.items +
+	               client->metadata_bytes.size * (1 + sizeof(msgpack_object)) +
+	               client->rings.count * sizeof *client->rings.items + open_spans_bytes(&client->open);
 	ARRAY_EACH (tap, &client->taps)
-		bytes += sizeof **tap + (*tap)->encoder.times.capacity + (*tap)->encoder.body.capacity +
-		         open_bytes(&(*tap)->open);
+		bytes += tap_bytes(*tap);
 	return bytes;
 }
 
@@ -92,7 +85,7 @@ static struct client *first_to_go(const struct user *user)
 	struct client *largest = NULL;
 	size_t most = 0;
 	ARRAY_EACH (client, &user->clients) {
-		size_t bytes = client_bytes(*client);
+		size_t bytes = (*client)->is_surplus ? 0 : client_bytes(*client);
 		if (bytes && (*client)->state > CLIENT_LEAVING)
 			return *client;
 		if (bytes > most && client_is_live(*client)) {
@@ -103,19 +96,22 @@ static struct client *first_to_go(const struct user *user)
 	return largest;
 }
 
+/* A surplus client is as good as freed, unless its part of a trace has to wait for the disk. */
 static size_t user_bytes(const struct user *user)
 {
 	size_t bytes = 0;
 	ARRAY_EACH (client, &user->clients)
-		bytes += client_bytes(*client);
+		if (!(*client)->is_surplus || drain_awaits_store((*client)->daemon))
+			bytes += client_bytes(*client);
 	return bytes;
 }
 
-/* Only for one that comes back: a new one has few names, and makes room like any other. */
+/* Mostly for one that comes back: a new one has few names, and makes room like any other, if room can be
+ * made. */
 const char *user_check_memory(const struct client *client)
 {
 	uint64_t names_bytes = client->region->status.names_bytes;
-	bool fits = client->hello.connection == 1 ||
+	bool fits = (client->hello.connection == 1 && !drain_awaits_store(client->daemon)) ||
 	            user_bytes(client->user) + MIN(names_bytes, SHM_NAMES_BYTES) <=
 	                    (uint64_t)client->daemon->config.quotas.memory_bytes;
 	return fits ? NULL : too_much_memory;

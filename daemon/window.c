@@ -103,6 +103,7 @@ static struct part *part_begin(struct part *part)
 		window_write_start(window);
 	}
 	part_write_start(part);
+	user_may_grow(part->tap.client, tap_bytes(&part->tap));
 	return part;
 }
 
@@ -283,6 +284,8 @@ void window_advance(struct window *window)
 	    daemon_reached(daemon, window->flushed_ns + FLUSH_EVERY_NS)) {
 		window_write_clock(window);
 		ARRAY_EACH (part, &window->parts) {
+			if (drain_awaits_store(daemon)) /* each part can bring megabytes of names */
+				break;
 			tap_flush(&(*part)->tap);
 			part_write_news(*part);
 		}

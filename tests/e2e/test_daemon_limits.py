@@ -2,6 +2,7 @@
 
 import resource
 import signal
+from pathlib import Path
 
 from faults import FaultyMachine, misbehave
 from harness import wait_until
@@ -11,6 +12,10 @@ MIB = 2**20
 
 def cap(host, megabytes):
     resource.prlimit(host.daemon.pid, resource.RLIMIT_DATA, (megabytes * MIB,) * 2)
+
+
+def data_bytes(host):
+    return int(Path(f"/proc/{host.daemon.pid}/statm").read_text().split()[5]) * resource.getpagesize()
 
 
 def serve(host, quota=""):
@@ -32,6 +37,52 @@ def test_names_beyond_the_memory_quota_cut_their_processes_off(host):
     assert all("MemoryPerUser" in each["reason"] for each in host.json("ps")["refused"])
     modest.do("spans 2")
     assert host.stop().outline() == ["span"] * 2
+
+
+def test_the_names_of_ended_processes_count_while_they_wait_for_the_disk(host):
+    (host.folder / "profd.conf").write_text("[Daemon]\nMemoryPerUser=16M\n")
+    machine = FaultyMachine(host).serve("epoll", "--config", "profd.conf")
+    host.start()
+    machine.set(stalled=True)
+    for _ in range(3):  # 47 MiB each
+        host.kill(misbehave(host, "pour")[0])
+    wait_until(lambda: host.json("status")["backlog_bytes"] >= 128 * MIB, "the backlog to fill")
+    cap(host, data_bytes(host) // MIB + 64)
+    for _ in range(20):
+        job = host.puppet(attach=False)
+        job.do("long-names 120")
+        host.attached()  # by its answer, the daemon has seen the names
+        job.exit()
+    assert "MemoryPerUser" in host.json("ps")["refused"][0]["reason"]
+    machine.set()
+    wait_until(lambda: host.json("status")["backlog_bytes"] == 0, "the disk to catch up")
+    assert host.puppet().pid in host.attached()
+
+
+def test_names_join_a_full_backlog_one_process_at_a_time(host):
+    machine = FaultyMachine(host).serve()
+    for _ in range(24):
+        host.puppet().do("long-names 120")
+    machine.set(stalled=True)
+    host.start()
+    wait_until(lambda: host.json("status")["backlog_bytes"] >= 128 * MIB, "the backlog to fill")
+    assert host.json("status")["backlog_bytes"] < 140 * MIB
+    host.kill(host.daemon)  # all that is not worth writing
+
+
+def test_open_spans_in_a_burst_of_windows_count_at_once(host):
+    serve(host, "MemoryPerUser=16M")
+    job = host.puppet()
+    capture = host.start("--schedule", "active=1,repeat=0")
+    wait_until(lambda: job.do("steps 1") and host.capture(capture)["state"] == "recording", "a window")
+    job.do(*["begin-token open"] * 2000)
+    host.attached()
+    host.daemon.send_signal(signal.SIGSTOP)
+    job.do("steps 500")  # each window gets a copy of those spans
+    host.daemon.send_signal(signal.SIGCONT)
+    (refused,) = wait_until(lambda: host.json("ps")["refused"], "the job to be cut off")
+    assert "MemoryPerUser" in refused["reason"]
+    host.kill(host.daemon)
 
 
 def test_a_history_stays_within_its_quota(host):

@@ -28,9 +28,9 @@ class FaultyMachine:
         with open(self.path, "r+b") as file:
             file.write(struct.pack("5q", *(faults.get(field, 0) for field in self.FIELDS)))
 
-    def serve(self, io="epoll"):
+    def serve(self, io="epoll", *arguments):
         env = {"LD_PRELOAD": str(RIGS / "faulty_machine.so"), "FAULTS": str(self.path), "PROFD_IO": io}
-        self.host.start_daemon(env=env)
+        self.host.start_daemon(*arguments, env=env)
         return self
 
 
