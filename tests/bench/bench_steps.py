@@ -45,13 +45,13 @@ def compare(title, alone, hooked, peer):
     ratio({**medians, **peer}, "hooks", PEER, GOAL)
 
 
-def generated_token(peer):
+def generated_token(peer, sequences):
     """The model and the criteria are empty, as their own time would vary by more than the hooks take."""
-    tokens = torch.zeros(1, 8)
+    tokens, is_done = torch.zeros(sequences, 8), torch.zeros(sequences, dtype=torch.bool)
 
     class Criteria:
         def check(self, tokens, scores):
-            return None
+            return is_done
 
     class Hooked(Criteria):
         check = _native.Hook(Criteria.check, _native.ending_token(Criteria.check), {})
@@ -62,7 +62,7 @@ def generated_token(peer):
 
     generate = _native.generating(_native.decoding(loop, False))
     compare(
-        "One token of generate()",
+        f"One iteration of generate(), with a batch of {sequences}",
         lambda count: loop(Criteria(), tokens, count),
         lambda count: generate(Hooked(), tokens, count),
         peer,

@@ -33,6 +33,21 @@ def beams():
     return generate(num_beams=3)
 
 
+def two_best_beams():
+    return generate(sequences=2, num_beams=3, num_return_sequences=2)
+
+
+def uneven():
+    """Its sequences end at different tokens. Returns how many each got before the padding."""
+    prompts = [PROMPT, "a b c d a b c d a b c", "x y x y x y x y x y x"]
+    inputs = tokenizer(prompts, return_tensors="pt")
+    ends = [tokenizer.encode(word)[0] for word in (" three", " b")]
+    tokens = language_model.generate(
+        **inputs, max_new_tokens=NEW_TOKENS, do_sample=False, pad_token_id=0, eos_token_id=ends
+    )
+    return (tokens[:, inputs.input_ids.shape[1] :] != 0).sum(1).tolist()
+
+
 def lookup():
     """It copies several tokens at once from the prompt."""
     return generate(prompt_lookup_num_tokens=3)

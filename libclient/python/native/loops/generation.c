@@ -3,6 +3,7 @@
 #include "activities.h"
 #include "attach.h"
 #include "evaluation.h"
+#include "finished_rows.h"
 #include "forward.h"
 #include "objects.h"
 #include "rivals.h"
@@ -27,8 +28,10 @@ static _Thread_local struct request {
 	unsigned depth; /* an assistant model generates inside the main one's request */
 	bool takes_steps;
 	bool has_token;
-	long sequences;
-	long length; /* of the sequences so far, if an iteration may add several tokens; else 0 */
+	long sequences; /* that the caller will get */
+	long length;    /* of the sequences so far, if an iteration may add several tokens; else 0 */
+	bool pads;      /* sequences that have ended stay in the batch */
+	struct finished_rows finished;
 } request;
 
 /* The job's own steps and those of training come first. A trainer's evaluation is no serving either. */
@@ -173,6 +176,7 @@ static PyObject *call_generate(PyObject *settings, PyObject *values, PyObject *k
 		request.depth--;
 	if (begins) {
 		request.takes_steps = false;
+		finished_rows_done(&request.finished);
 		request_end(true);
 	}
 	return result;
@@ -190,11 +194,27 @@ static bool read_sequences(PyObject *values, long sizes[2])
 	return PyTuple_Size(values) > 1 && tensor_sizes(PyTuple_GetItem(values, 1), sizes) == 2;
 }
 
+/* A count among the loop's settings, or 1. */
+static long read_setting(PyObject *keywords, const char *name)
+{
+	PyObject *configuration = keywords ? PyDict_GetItemString(keywords, "generation_config") : NULL;
+	AUTO_OBJECT PyObject *attributes = configuration ? instance_attributes(configuration) : NULL;
+	PyObject *value = attributes ? PyDict_GetItemString(attributes, name) : NULL;
+	int overflow;
+	long count = value && PyLong_Check(value) ? PyLong_AsLongAndOverflow(value, &overflow) : 1;
+	return count > 0 ? count : 1;
+}
+
 static PyObject *call_decoding_loop(PyObject *settings, PyObject *values, PyObject *keywords)
 {
 	long sizes[2];
 	if (is_in_main_request() && read_sequences(values, sizes)) {
+		/* A beam search has a row for each beam, and returns only the best. */
+		long beams = read_setting(keywords, "num_beams");
 		request.sequences = sizes[0];
+		if (beams > 1)
+			request.sequences = sizes[0] / beams * read_setting(keywords, "num_return_sequences");
+		request.pads = beams == 1 && sizes[0] > 1;
 		request.length = PyTuple_GetItem(settings, 1) == Py_True ? sizes[1] : 0;
 	}
 	return PyObject_Call(PyTuple_GetItem(settings, 0), values, keywords);
@@ -202,14 +222,17 @@ static PyObject *call_decoding_loop(PyObject *settings, PyObject *values, PyObje
 WRAPPER_MAKER(decoding, call_decoding_loop, 2)
 
 /* Reading a shape costs more than the rest of a step, so it is done only where it is needed. */
-static long count_new_tokens(PyObject *values)
+static long count_new_tokens(PyObject *values, PyObject *is_done)
 {
+	long sequences = request.sequences;
+	if (request.pads)
+		sequences -= finished_rows_add(&request.finished, is_done);
 	long sizes[2];
 	if (!request.length || !read_sequences(values, sizes))
-		return request.sequences;
+		return sequences;
 	long added = sizes[1] - request.length;
 	request.length = sizes[1];
-	return request.sequences * added;
+	return sequences * added;
 }
 
 static PyObject *call_stopping_criteria(PyObject *settings, PyObject *values, PyObject *keywords)
@@ -219,7 +242,8 @@ static PyObject *call_stopping_criteria(PyObject *settings, PyObject *values, Py
 		return result;
 	if (!request.has_token)
 		profd_excuse_step();
-	end_iteration(request.has_token ? PROFD_STAGE_DECODE : PROFD_STAGE_PREFILL, count_new_tokens(values));
+	long tokens = count_new_tokens(values, result);
+	end_iteration(request.has_token ? PROFD_STAGE_DECODE : PROFD_STAGE_PREFILL, tokens);
 	request.has_token = true;
 	return result;
 }

@@ -47,6 +47,16 @@ def _decoding(adds_several: bool, loop: Any) -> Any:
     return _native.decoding(loop, adds_several)
 
 
+def host_flags(is_done: Any) -> tuple[Any, int, int] | None:
+    """For finished_rows.c: a tensor's copy_(), address and length. A copy may stall other devices."""
+    torch = sys.modules["torch"]
+    if type(is_done) is not torch.Tensor or is_done.device.type not in ("cpu", "cuda"):
+        return None
+    rows = is_done.numel()
+    flags = torch.zeros(rows, dtype=torch.bool, device="cpu", pin_memory=is_done.is_cuda)
+    return flags.copy_, flags.data_ptr(), rows
+
+
 def _end_vllm_iteration(arguments: tuple[Any, ...]) -> None:
     """The model's output has come. A request that decodes was given its last token, and any drafts."""
     _scheduler, batch, output = arguments
