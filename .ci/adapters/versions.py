@@ -35,7 +35,7 @@ TORCH_PACKAGES = ["numpy", "setuptools"]
 
 def copy_checkout(copy: Path) -> None:
     """The tests find the build beside themselves, and the real traces beside the checkout."""
-    for name in "tests", "examples", "docs", "libclient", "build/bin", "build/lib":
+    for name in ".ci", "tests", "examples", "docs", "libclient", "trace", "build/bin", "build/lib":
         shutil.copytree(ROOT / name, copy / name, symlinks=True)
     shutil.copytree(ROOT / "build/adapters", copy / "build/lib/profd/python/profd/_torch/prebuilt")
     for name in "README.md", "pyproject.toml", "build/tests", "build/examples", "build/rigs":

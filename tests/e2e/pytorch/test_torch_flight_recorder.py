@@ -5,6 +5,9 @@ import sys
 
 import pytest
 from harness import PROFCTL, Rig, read_traces, wait_until
+from torch_release import since
+
+pytestmark = since(2, 8, "gloo's Flight Recorder")
 
 JOB = """
 import os, sys, torch, torch.distributed as dist, profd
@@ -60,8 +63,8 @@ def look_at_top(rig):
 
 
 def look_at_hang(rig, job):
-    for _ in range(2):
-        assert job.stdout.readline() == "waiting\n"
+    waiting = (line for line in job.stdout if line.endswith("waiting\n"))  # some gloos print here too
+    assert next(waiting) and next(waiting)
     trigger, finding = wait_until(lambda: look_once(rig), "both ranks to tell of their queues")
     return trigger, finding, wait_until(lambda: look_at_top(rig), "a verdict in top")
 

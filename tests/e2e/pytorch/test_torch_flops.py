@@ -8,6 +8,7 @@ from harness import Rig, wait_until
 from pytest import approx
 from python_rig import JOBS
 from summaries import by, tables
+from torch_release import pytorch_cannot, since
 
 TRAINER = """
 import time, torch
@@ -32,6 +33,8 @@ def cases(tmp_path_factory):
     counts = json.loads(next(line for line in output.splitlines() if line.startswith("{")))
 
     def read(name):
+        if "error" in counts[name]:
+            pytorch_cannot(counts[name]["error"])
         step = counts[name]["step"]
         return counts[name]["flops"], tables(rig.folder / "out", "--view", "efficiency", "--steps", step)
 
@@ -43,19 +46,24 @@ def counted(found):
     return step["flops"]
 
 
+def miscounted_earlier(case):
+    """Older FlopCounterModes leave out attention on the CPU, or take an operator's lengths for its heads."""
+    return pytest.param(case, marks=pytest.mark.newest_torch)
+
+
 @pytest.mark.parametrize(
     "case",
     [
-        "transformer",
+        miscounted_earlier("transformer"),
         "under_autocast",
         "convolutions",
         "grouped_convolution",
-        "attention",
+        miscounted_earlier("attention"),
         "math_attention",
         "gpu_attention",
-        "inner_attention",
+        miscounted_earlier("inner_attention"),
         "packed_attention",
-        "fp8_product",
+        pytest.param("fp8_product", marks=since(2, 7, "FlopCounterMode's count of it")),
     ],
 )
 def test_a_step_has_the_flops_of_pytorchs_counter(cases, case):
@@ -63,7 +71,9 @@ def test_a_step_has_the_flops_of_pytorchs_counter(cases, case):
     assert counted(found) == theirs > 0
 
 
-@pytest.mark.parametrize("case", ["attention", "gpu_attention", "inner_attention"])
+@pytest.mark.parametrize(
+    "case", [miscounted_earlier("attention"), "gpu_attention", miscounted_earlier("inner_attention")]
+)
 def test_causal_attention_is_half(cases, case):
     assert counted(cases(f"causal_{case}")[1]) == cases(case)[0] / 2
 
@@ -93,6 +103,9 @@ def test_bytes_are_those_read_and_written_once(cases):
     }
     assert not found["mfu"]
 
+
+@since(2, 9, "fused attention with grouped queries on the CPU")
+def test_attention_reads_each_shared_key_once(cases):
     query, key = 2 * 8 * 16 * 8 * 4, 2 * 2 * 16 * 8 * 4
     rows = [row for row in cases("attention")[1]["efficiency"] if row["kind"] == "attention"]
     assert sorted(row["bytes"] for row in rows) == [2 * (query + key), 4 * (query + key)]

@@ -7,6 +7,9 @@ import pytest
 from python_rig import JOBS, Trace
 from python_rig import rig as rig
 from summaries import tables
+from torch_release import since
+
+pytestmark = since(2, 11, "pipelining that neither hangs nor aborts on gloo")
 
 TORCHRUN = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=4"]
 BETWEEN_RANKS = {"straggler", "imbalance", "stage_imbalance", "pipeline_bubble", "input_bound"}

@@ -11,6 +11,7 @@ from harness import PATIENCE_S, PROFCTL, ROOT
 from python_rig import JOBS, PACKAGE, Trace
 from python_rig import rig as rig
 from summaries import real_trace, tables
+from torch_release import pytorch_cannot
 
 CASES = """schedules tables events accumulation toggling restart failure files metadata stacks observer
 refusals timeline resuming renumbering by_hand short copies attributes guarded compiled from_environment
@@ -40,6 +41,8 @@ def outcomes(rig, tmp_path_factory):
 @pytest.mark.parametrize("case", CASES.split())
 def test_the_same_script_gives_the_same_as_under_torch_profiler(outcomes, case):
     assert outcomes["torch"][case]
+    if "raised" in outcomes["torch"][case]:
+        pytorch_cannot(outcomes["torch"][case]["raised"])
     assert outcomes["profd"][case] == outcomes["torch"][case]
 
 
@@ -121,7 +124,8 @@ def test_the_example_of_the_native_api(rig, tmp_path):
 
 def test_each_rank_of_a_job_under_profctl_run_gets_its_own_steps_and_workers(rig, tmp_path):
     output = run(rig, tmp_path, PROFCTL, "run", "--", sys.executable, JOBS / "torch_profiler_ranks.py")
-    ranks = sorted(map(json.loads, output.splitlines()), key=lambda outcome: outcome["processes"])
+    lines = re.findall(r"\{.*\}", output)  # some gloos print here too
+    ranks = sorted(map(json.loads, lines), key=lambda outcome: outcome["processes"])
     assert [each["processes"] for each in ranks] == [[[r, "trainer"], [r, "loader worker 0"]] for r in (0, 1)]
     for outcome in ranks:
         assert outcome["steps"] == [[0, 1, 2, 3], [0, 1, 2], [0, 1, 2, 3]]

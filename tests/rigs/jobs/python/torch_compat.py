@@ -515,7 +515,10 @@ def outcomes(api):
     for case in sys.argv[1:]:
         folder = Path(api.__name__, case)
         folder.mkdir(parents=True)
-        found[case] = globals()[case](api, folder)
+        try:
+            found[case] = globals()[case](api, folder)
+        except Exception as error:  # an older torch.profiler lacks what some cases use
+            found[case] = {"raised": repr(error)}
     return found
 
 

@@ -147,11 +147,14 @@ for each in attention, gpu_attention, inner_attention:
 torch.set_num_threads(1)
 counts = {}
 for name, case in CASES.items():
-    with FlopCounterMode(display=False) as counter:
-        if case is not newest_queries:
-            case()
-    profd.step()
-    counts[name] = {"step": profd.current_step(), "flops": counter.get_total_flops()}
-    case()
+    try:
+        with FlopCounterMode(display=False) as counter:
+            if case is not newest_queries:
+                case()
+        profd.step()
+        counts[name] = {"step": profd.current_step(), "flops": counter.get_total_flops()}
+        case()
+    except Exception as error:  # an older PyTorch lacks some of these operators
+        counts[name] = {"error": repr(error)}
     profd.step()
 print(json.dumps(counts))
