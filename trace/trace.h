@@ -371,6 +371,12 @@ int trace_walk(struct trace *trace, const struct trace_visitor *visitor, struct 
 int trace_walk_process(struct trace *trace, const struct trace_process *process,
                        const struct trace_visitor *visitor, struct error *err);
 
+/* Name each process that you will walk, in order and before the first walk, and stop after the last. A thread
+ * then sorts them ahead. It may add to their lanes and move their bounds, so read those only of a process
+ * that you have begun to walk. Others may be walked in between. */
+void trace_read_ahead(struct trace *trace, const struct trace_process *process);
+void trace_stop_reading_ahead(struct trace *trace);
+
 /* Has every later walk report, now and then, how far through the trace's processes it is, from 0 to 1. A
  * result other than 0 ends the walk. `report` may be NULL. */
 void trace_watch_progress(struct trace *trace, int (*report)(void *context, double fraction), void *context);

@@ -296,6 +296,8 @@ static int pass_end(void *context, const struct trace_process *process)
 
 int export_walk(const struct export_task *task, const struct trace_visitor *visitor)
 {
+	for (size_t i = 0; i < task->process_count; i++)
+		trace_read_ahead(task->trace, task->processes[i].process);
 	int result = 0;
 	for (size_t i = 0; i < task->process_count && result == 0; i++) {
 		struct cut_walk walk = {.task = task, .chosen = &task->processes[i], .visitor = visitor};
@@ -304,5 +306,6 @@ int export_walk(const struct export_task *task, const struct trace_visitor *visi
 		result = trace_walk_process(task->trace, walk.chosen->process,
 		                            walk.chosen->stretches.count ? &cutting : visitor, task->err);
 	}
+	trace_stop_reading_ahead(task->trace);
 	return result;
 }

@@ -149,10 +149,10 @@ static void add_activity(struct join *join, const struct row *row)
 	join->sorted->has_activity = true;
 }
 
-int reader_join(struct trace_reader *reader, struct sorter *device, const struct call_range *calls,
+int reader_join(struct sorted_process *sorted, struct sorter *device, const struct call_range *calls,
                 struct error *err)
 {
-	struct join join = {.sorted = &reader->sorted, .range = calls};
+	struct join join = {.sorted = sorted, .range = calls};
 	sorter_rewind(device);
 	for (const struct row *row; (row = sorter_next(device));) {
 		if (row->record.key.major != join.correlation)
@@ -165,5 +165,5 @@ int reader_join(struct trace_reader *reader, struct sorter *device, const struct
 	}
 	release_calls(&join);
 	free(join.calls.items);
-	return sorter_result(device, err) ?: sorter_result(reader->sorted.rows, err);
+	return sorter_result(device, err) ?: sorter_result(sorted->rows, err);
 }

@@ -94,7 +94,8 @@ void trace_close(struct trace *trace)
 	if (!trace)
 		return;
 	struct trace_reader *reader = trace->reader;
-	reader_drop_sorted(reader);
+	trace_stop_reading_ahead(trace);
+	sorted_process_done(&reader->sorted);
 	ARRAY_EACH (input, &reader->inputs)
 		file_free(*input);
 	free(reader->inputs.items);

@@ -273,18 +273,18 @@ static int add_blocks(struct pairing *pairing, struct error *err)
 		if (result < 0)
 			error_wrap(err, result, "cannot read %s", file->model.path);
 		else
-			result = reader_report(pairing->reader, process,
-			                       READER_SORTED_SHARE * (double)i /
-			                               (double)process->blocks.count);
+			result =
+				ahead_report(pairing->reader, process,
+			                     READER_SORTED_SHARE * (double)i / (double)process->blocks.count);
 	}
 	if (reopen)
 		fd_close(&file->fd);
 	return result;
 }
 
-int reader_sort_process(struct trace_reader *reader, struct reader_process *process, struct error *err)
+int reader_sort_process(struct trace_reader *reader, struct reader_process *process,
+                        struct sorted_process *ret_sorted, struct error *err)
 {
-	reader_drop_sorted(reader);
 	struct pairing pairing = {
 		.reader = reader,
 		.process = process,
@@ -304,12 +304,12 @@ int reader_sort_process(struct trace_reader *reader, struct reader_process *proc
 	if (!process->has_end)
 		model->end_ns = MAX(model->end_ns, pairing.last_ns);
 
-	reader->sorted =
+	*ret_sorted =
 		(struct sorted_process){.process = process, .rows = pairing.rows, .last_id = pairing.last_id};
 	if (result == 0)
-		result = reader_join(reader, pairing.device, &pairing.calls, err);
+		result = reader_join(ret_sorted, pairing.device, &pairing.calls, err);
 	sorter_free(pairing.device);
 	if (result != 0)
-		reader_drop_sorted(reader);
+		sorted_process_done(ret_sorted);
 	return result;
 }

@@ -172,7 +172,7 @@ static void remove_warnings(struct trace *trace, const char *path)
 
 void trace_keep_parts(struct trace *trace, const bool *kept)
 {
-	reader_drop_sorted(trace->reader);
+	sorted_process_done(&trace->reader->sorted);
 	size_t count = 0;
 	ARRAY_EACH (process, &trace->processes)
 		if (kept[(*process)->file->index])
@@ -215,7 +215,7 @@ static void shift(int64_t *time_ns, int64_t by_ns)
 
 void trace_shift(struct trace *trace, const int64_t *shifts_ns)
 {
-	reader_drop_sorted(trace->reader);
+	sorted_process_done(&trace->reader->sorted);
 	ARRAY_EACH (part, &trace->files) {
 		int64_t by_ns = shifts_ns[(*part)->index];
 		shift(&(*part)->begin_ns, by_ns);

@@ -34,6 +34,7 @@ void reader_warn(struct trace_reader *reader, const struct reader_file *file, co
 	va_end(args);
 	AUTO_FREE char *text = xasprintf("%s: %s", file->model.path, message.text);
 	struct trace *trace = reader->trace;
+	ahead_wait_for_turn();
 	if (trace->warnings.count == MAX_WARNINGS)
 		return;
 	for (size_t i = 0; i < trace->warnings.count; i++)
@@ -64,6 +65,10 @@ struct trace_bytes trace_name(const struct trace *trace, uint32_t name)
 
 uint32_t reader_name(struct trace_reader *reader, const char *text, size_t bytes)
 {
+	uint32_t name;
+	if (intern_find(&reader->names, text, bytes, &name))
+		return name;
+	ahead_wait_for_turn();
 	return intern(&reader->names, text, bytes);
 }
 
@@ -150,11 +155,11 @@ struct stored_lane *reader_stored_lane(struct trace_reader *reader, struct reade
 	return &process->stored_lanes.items[index];
 }
 
-void reader_drop_sorted(struct trace_reader *reader)
+void sorted_process_done(struct sorted_process *sorted)
 {
-	sorter_free(reader->sorted.rows);
-	sorter_free(reader->sorted.streams);
-	reader->sorted = (struct sorted_process){0};
+	sorter_free(sorted->rows);
+	sorter_free(sorted->streams);
+	*sorted = (struct sorted_process){0};
 }
 
 const struct trace_device *trace_find_device(const struct trace_process *process, uint32_t id)

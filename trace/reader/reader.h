@@ -3,6 +3,7 @@
  *   open.c -> scan.c -> describe.c    when a trace is opened: inputs, their blocks, the model
  *   parts.c                           then: the inputs become the trace's parts and processes
  *   pair.c -> join.c                  once for a process: records become rows, sorted by time
+ *   ahead.c                           does that for the next processes during a walk
  *   walk.c, nest.c, streams.c         for each walk: rows become events */
 #pragma once
 
@@ -69,7 +70,7 @@ struct span_name {
 	uint8_t kind; /* enum trace_kind */
 };
 
-/* The one process whose events are sorted. */
+/* A process whose events are sorted. */
 struct sorted_process {
 	struct reader_process *process;
 	struct sorter *rows;    /* in launch order */
@@ -97,7 +98,9 @@ struct trace_reader {
 	ARRAY(struct span_name) span_names;
 	struct demangler *demangler;
 
-	struct sorted_process sorted;
+	struct sorted_process sorted; /* the one that was walked last */
+	struct sort_ahead *ahead;
+	bool reads_ahead; /* its thread has been started */
 	bool walking;
 	trace_import_progress *import_progress;
 	void *import_context;
@@ -146,7 +149,7 @@ struct stored_lane *reader_stored_lane(struct trace_reader *reader, struct reade
 struct trace_lane *reader_unknown_thread(struct trace_reader *reader, struct reader_process *process,
                                          uint64_t id);
 
-void reader_drop_sorted(struct trace_reader *reader);
+void sorted_process_done(struct sorted_process *sorted);
 
 /* ---- scan.c ---- */
 
@@ -186,8 +189,18 @@ void reader_list_parts(struct trace_reader *reader);
 
 /* ---- pair.c ---- */
 
-/* Fills `reader->sorted` with the rows of the process. */
-int reader_sort_process(struct trace_reader *reader, struct reader_process *process, struct error *err);
+int reader_sort_process(struct trace_reader *reader, struct reader_process *process,
+                        struct sorted_process *ret_sorted, struct error *err);
+
+/* ---- ahead.c ---- */
+
+/* Fills `reader->sorted` with the rows of the process, which may have been sorted ahead. */
+int reader_make_sorted(struct trace_reader *reader, struct reader_process *process, struct error *err);
+
+/* A sort calls this before it changes what a walk may be reading, and reports its progress through the other.
+ */
+void ahead_wait_for_turn(void);
+int ahead_report(const struct trace_reader *reader, const struct reader_process *process, double share);
 
 /* ---- join.c ---- */
 
@@ -198,8 +211,8 @@ struct call_range {
 	uint64_t first_correlation, last_correlation;
 };
 
-/* Moves calls and activity from `device`, where they lie by correlation, to `reader->sorted`. */
-int reader_join(struct trace_reader *reader, struct sorter *device, const struct call_range *calls,
+/* Moves calls and activity from `device`, where they lie by correlation, to `sorted`. */
+int reader_join(struct sorted_process *sorted, struct sorter *device, const struct call_range *calls,
                 struct error *err);
 
 /* ---- walk.c and streams.c ---- */

@@ -42,6 +42,7 @@ const struct trace_frame *reader_stored_stack(struct trace_reader *reader,
 		return NULL;
 	if (stack <= process->stacks.count)
 		return process->stacks.items[stack - 1];
+	ahead_wait_for_turn();
 	return find_frame(reader, NULL, reader_name(reader, unknown, strlen(unknown)), TRACE_NAME_NONE, 0);
 }
 

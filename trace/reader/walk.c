@@ -225,7 +225,7 @@ int reader_walk_sorted(struct trace_reader *reader, const struct trace_visitor *
 static int walk_process(struct trace_reader *reader, struct reader_process *process,
                         const struct trace_visitor *visitor, struct error *err)
 {
-	int result = reader->sorted.process == process ? 0 : reader_sort_process(reader, process, err);
+	int result = reader_make_sorted(reader, process, err);
 	double share = READER_SORTED_SHARE;
 	if (result == 0 && visitor->order != TRACE_BY_LAUNCH && reader->sorted.has_activity &&
 	    !reader->sorted.streams) {
@@ -256,7 +256,10 @@ int trace_walk_process(struct trace *trace, const struct trace_process *process,
 int trace_walk(struct trace *trace, const struct trace_visitor *visitor, struct error *err)
 {
 	int result = 0;
+	ARRAY_EACH (process, &trace->processes)
+		trace_read_ahead(trace, *process);
 	for (size_t i = 0; i < trace->processes.count && result == 0; i++)
 		result = trace_walk_process(trace, trace->processes.items[i], visitor, err);
+	trace_stop_reading_ahead(trace);
 	return result;
 }

@@ -321,9 +321,13 @@ int parts_find_links(struct trace *trace, part_links *links, struct error *err)
 	                        .facts = xcalloc(trace->processes.count + 1, sizeof *linker.facts)};
 	struct trace_visitor visitor = {.order = TRACE_BY_LAUNCH, .context = &linker, .event = visit};
 	int result = 0;
+	ARRAY_EACH (process, &trace->processes)
+		if (parts_is_rank(*process))
+			trace_read_ahead(trace, *process);
 	for (size_t i = 0; i < trace->processes.count && result == 0; i++)
 		if (parts_is_rank(linker.process = trace->processes.items[i]))
 			result = trace_walk_process(trace, linker.process, &visitor, err);
+	trace_stop_reading_ahead(trace);
 	result = result ?: match_calls(&linker, err);
 	list_links(&linker, links);
 	sorter_free(linker.calls);

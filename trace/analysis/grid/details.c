@@ -301,7 +301,10 @@ static int gather_member(struct member *member, const struct analysis *analysis,
 int grids_gather_details(struct job_grids *jobs, const struct analysis *analysis, struct error *err)
 {
 	int result = 0;
+	ARRAY_EACH (member, &jobs->members)
+		trace_read_ahead(analysis->trace, (*member)->source);
 	for (size_t i = 0; result == 0 && i < jobs->members.count; i++)
 		result = gather_member(jobs->members.items[i], analysis, err);
+	trace_stop_reading_ahead(analysis->trace);
 	return result;
 }

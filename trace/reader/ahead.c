@@ -1,0 +1,194 @@
+/* Sorts the processes that will be walked next on a thread, while the caller walks the one before.
+ *
+ * Only one sort runs at a time, so most of the reader's state needs no guard. Walks also read the names,
+ * stacks and warnings. So the thread adds to those only in its turn, which is while the caller waits for it.
+ * The ranks of a job seldom add any after the first. */
+#include <errno.h>
+#include <pthread.h>
+
+#include "reader.h"
+
+/* The thread goes past small processes, such as a loader's workers, and stops after a large one. */
+enum {
+	MAX_READY = 32,
+	MAX_READY_BYTES = 128 << 10,
+};
+
+struct planned {
+	struct reader_process *process;
+	struct sorted_process sorted;
+};
+
+struct sort_ahead {
+	struct trace_reader *reader;
+	ARRAY(struct planned) plan;
+	pthread_t thread;
+
+	pthread_mutex_t mutex;
+	pthread_cond_t changed;
+	size_t done, taken; /* of the plan */
+	bool is_sorting, is_paused, is_abandoned;
+	bool has_turn; /* until the end of the current sort */
+	int result;    /* a failure ends the plan */
+	struct error error;
+};
+
+static _Thread_local struct sort_ahead *own; /* NULL on the caller's thread */
+
+static void wait_for_change(struct sort_ahead *ahead)
+{
+	pthread_cond_wait(&ahead->changed, &ahead->mutex);
+}
+
+/* ---- The thread ---- */
+
+static bool may_sort(const struct sort_ahead *ahead)
+{
+	uint64_t ready_bytes = 0;
+	for (size_t i = ahead->taken; i < ahead->done; i++)
+		ready_bytes += ahead->plan.items[i].process->bytes;
+	return !ahead->is_paused && ahead->done - ahead->taken < MAX_READY && ready_bytes < MAX_READY_BYTES;
+}
+
+static int sort(struct sort_ahead *ahead, struct planned *next)
+{
+	int result = reader_sort_process(ahead->reader, next->process, &next->sorted, &ahead->error);
+	if (result == 0)
+		sorter_rewind(next->sorted.rows); /* this sorts what is still in memory */
+	return result;
+}
+
+static void *follow_plan(void *context)
+{
+	struct sort_ahead *ahead = own = context;
+	pthread_mutex_lock(&ahead->mutex);
+	while (ahead->done < ahead->plan.count && ahead->result == 0 && !ahead->is_abandoned) {
+		if (!may_sort(ahead)) {
+			wait_for_change(ahead);
+			continue;
+		}
+		ahead->is_sorting = true;
+		pthread_mutex_unlock(&ahead->mutex);
+		int result = sort(ahead, &ahead->plan.items[ahead->done]);
+		pthread_mutex_lock(&ahead->mutex);
+		ahead->is_sorting = false;
+		ahead->has_turn = false;
+		ahead->result = result;
+		ahead->done += result == 0;
+		pthread_cond_broadcast(&ahead->changed);
+	}
+	pthread_mutex_unlock(&ahead->mutex);
+	return NULL;
+}
+
+void ahead_wait_for_turn(void)
+{
+	if (!own)
+		return;
+	pthread_mutex_lock(&own->mutex);
+	while (!own->has_turn)
+		wait_for_change(own);
+	pthread_mutex_unlock(&own->mutex);
+}
+
+int ahead_report(const struct trace_reader *reader, const struct reader_process *process, double share)
+{
+	if (!own)
+		return reader_report(reader, process, share);
+	pthread_mutex_lock(&own->mutex);
+	bool is_abandoned = own->is_abandoned, is_awaited = own->has_turn && !own->is_paused;
+	pthread_mutex_unlock(&own->mutex);
+	if (is_abandoned)
+		return -ECANCELED;
+	return is_awaited ? reader_report(reader, process, share) : 0;
+}
+
+/* ---- The caller ---- */
+
+void trace_read_ahead(struct trace *trace, const struct trace_process *process)
+{
+	struct trace_reader *reader = trace->reader;
+	if (!reader->ahead) {
+		reader->ahead = xcalloc(1, sizeof *reader->ahead);
+		*reader->ahead = (struct sort_ahead){.reader = reader,
+		                                     .mutex = PTHREAD_MUTEX_INITIALIZER,
+		                                     .changed = PTHREAD_COND_INITIALIZER};
+	}
+	struct reader_process *planned = (struct reader_process *)trace->processes.items[process->index];
+	if (planned != reader->sorted.process || reader->ahead->plan.count)
+		*ARRAY_PUSH(&reader->ahead->plan) = (struct planned){.process = planned};
+}
+
+void trace_stop_reading_ahead(struct trace *trace)
+{
+	struct trace_reader *reader = trace->reader;
+	AUTO_FREE struct sort_ahead *ahead = reader->ahead;
+	if (reader->reads_ahead) {
+		pthread_mutex_lock(&ahead->mutex);
+		ahead->is_abandoned = true;
+		ahead->has_turn = true;
+		pthread_cond_broadcast(&ahead->changed);
+		pthread_mutex_unlock(&ahead->mutex);
+		pthread_join(ahead->thread, NULL);
+		for (size_t i = ahead->taken; i < ahead->done; i++)
+			sorted_process_done(&ahead->plan.items[i].sorted);
+	}
+	if (ahead)
+		free(ahead->plan.items);
+	reader->ahead = NULL;
+	reader->reads_ahead = false;
+}
+
+static int take_next(struct sort_ahead *ahead, struct sorted_process *ret_sorted, struct error *err)
+{
+	pthread_mutex_lock(&ahead->mutex);
+	while (ahead->taken == ahead->done && ahead->result == 0) {
+		ahead->has_turn = true;
+		pthread_cond_broadcast(&ahead->changed);
+		wait_for_change(ahead);
+	}
+	int result = 0;
+	if (ahead->taken < ahead->done) {
+		*ret_sorted = ahead->plan.items[ahead->taken++].sorted;
+	} else {
+		result = ahead->result;
+		*err = ahead->error;
+	}
+	pthread_cond_broadcast(&ahead->changed);
+	pthread_mutex_unlock(&ahead->mutex);
+	return result;
+}
+
+/* A pause begins once the current sort has ended. */
+static void set_paused(struct sort_ahead *ahead, bool is_paused)
+{
+	pthread_mutex_lock(&ahead->mutex);
+	ahead->is_paused = is_paused;
+	ahead->has_turn = ahead->is_sorting;
+	pthread_cond_broadcast(&ahead->changed);
+	while (ahead->is_sorting)
+		wait_for_change(ahead);
+	pthread_mutex_unlock(&ahead->mutex);
+}
+
+int reader_make_sorted(struct trace_reader *reader, struct reader_process *process, struct error *err)
+{
+	struct sort_ahead *ahead = reader->ahead;
+	bool is_next = ahead && ahead->taken < ahead->plan.count &&
+	               ahead->plan.items[ahead->taken].process == process;
+	if (is_next && !reader->reads_ahead && ahead->plan.count > 1)
+		reader->reads_ahead = pthread_create(&ahead->thread, NULL, follow_plan, ahead) == 0;
+	if (is_next && reader->reads_ahead) {
+		sorted_process_done(&reader->sorted);
+		return take_next(ahead, &reader->sorted, err);
+	}
+	if (reader->sorted.process == process)
+		return 0;
+	sorted_process_done(&reader->sorted);
+	if (reader->reads_ahead)
+		set_paused(ahead, true);
+	int result = reader_sort_process(reader, process, &reader->sorted, err);
+	if (reader->reads_ahead)
+		set_paused(ahead, false);
+	return result;
+}
