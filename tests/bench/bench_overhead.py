@@ -16,6 +16,7 @@ become_job()
 
 import torch  # noqa: E402
 
+from callbacks import empty_callback  # noqa: E402
 from transformer import language_model, wait_for_adapter  # noqa: E402
 
 ROUNDS = int(os.environ.get("ROUNDS", "150"))
@@ -25,6 +26,7 @@ CONTEXTS = {
     "none": nullcontext,
     "none again": nullcontext,
     "look-back": history,
+    "empty callback": empty_callback,
     "capture": capture,
     "torch.profiler": torch.profiler.profile,
 }

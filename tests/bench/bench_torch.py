@@ -1,7 +1,6 @@
 """What profd costs a PyTorch job, beside torch.profiler and an empty callback."""
 
 import contextlib
-import ctypes
 import functools
 import os
 import resource
@@ -33,35 +32,13 @@ become_job()
 import torch  # noqa: E402
 from torch.profiler import profile  # noqa: E402
 
+from callbacks import empty_callback, operators  # noqa: E402
 from profd import _native  # noqa: E402
 from profd._frameworks.torch import steps  # noqa: E402
-from profd._torch import adapter_cache  # noqa: E402
 from transformer import language_model, wait_for_adapter  # noqa: E402
 
 MILLION = 1_000_000
 STOPS = 9
-
-
-def load_operators():
-    source, libraries = Path(__file__).with_name("torch_operators.cpp"), Path(torch.__file__).with_name("lib")
-    command = [
-        "c++",
-        *adapter_cache._flags(),
-        "-fvisibility=default",
-        "-shared",
-        source,
-        "-o",
-        "operators.so",
-    ]
-    subprocess.run([*command, libraries / "libc10.so", libraries / "libtorch_cpu.so"], check=True)
-    return ctypes.CDLL("./operators.so")
-
-
-@contextlib.contextmanager
-def empty_callback(needs_inputs):
-    handle = operators.empty_callback_add(needs_inputs)
-    yield
-    operators.empty_callback_remove(handle)
 
 
 def per_operator(count, rounds):
@@ -74,10 +51,10 @@ def per_operator(count, rounds):
         "profd --shapes": lambda: capture("--shapes"),
         "torch.profiler with shapes": lambda: profile(record_shapes=True),
     }
-    contenders = {name: (context, operators.operators_run) for name, context in contexts.items()}
+    contenders = {name: (context, operators().operators_run) for name, context in contexts.items()}
     medians = report(f"One operator of {count:,}", interleave(contenders, count, rounds), "none")
     ratio(medians, "profd", "torch.profiler", 0.6)
-    clock_ns = statistics.median(cpu_ns(operators.clock_pairs_read, count) for _ in range(rounds))
+    clock_ns = statistics.median(cpu_ns(operators().clock_pairs_read, count) for _ in range(rounds))
     print(f"  two clock reads: {clock_ns:.0f} ns")
     medians["callback and clock"] = medians["empty callback"] + clock_ns
     medians["callback with inputs and clock"] = medians["empty callback with inputs"] + clock_ns
@@ -183,7 +160,7 @@ def longest_gaps(go_on):
 
         longest, last = (0, 0), now()
         while go_on():
-            operators.operators_run(1)
+            operators().operators_run(1)
             previous, last = last, now()
             longest = [max(most, end - begin) for most, begin, end in zip(longest, previous, last)]
     return longest
@@ -192,7 +169,7 @@ def longest_gaps(go_on):
 def pauses_at_stop():
     """In ms: at a stop, the same with the waits for a core, and over as long with no capture."""
     profctl("start")
-    operators.operators_run(MILLION)
+    operators().operators_run(MILLION)
     command = [PROFCTL, "stop", "-o", "million", "--format", "none"]
     start = time.monotonic()
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as stop:
@@ -214,14 +191,13 @@ def after_a_million():
 def after_a_million_in_torch():
     before = resident_mb()
     with profile():
-        operators.operators_run(MILLION)
+        operators().operators_run(MILLION)
         start = time.perf_counter()
     pause = time.perf_counter() - start
     print(f"  torch.profiler: paused {pause * 1e3:,.0f} ms, grew {resident_mb() - before:,.0f} MB")
 
 
 torch.set_num_threads(1)
-operators = load_operators()
 wait_for_adapter()
 after_a_million()
 after_a_million_in_torch()
