@@ -147,10 +147,11 @@ static void print_ledger(FILE *out, const struct findings *findings)
 		if (percent < MIN_LISTED_PERCENT)
 			continue;
 		if (is_cause)
-			fprintf(out, "    %-24s %9s  %5.1f%% of training\n", ledger_cause_title(row->cause),
-			        format_duration(row->ns).text, percent);
+			fprintf(out, "    %-24s %9s  %5.1f%% of %s\n", ledger_cause_title(row->cause),
+			        format_duration(row->ns).text, percent, findings->work_name);
 		else
-			fprintf(out, "  %-26s %9s  %5.1f%%\n", ledger_activity_title(row->activity),
+			fprintf(out, "  %-26s %9s  %5.1f%%\n",
+			        ledger_activity_title(row->activity, findings->work_name),
 			        format_duration(row->ns).text, percent);
 		if (row->activity == ACTIVITY_REST && findings->rest &&
 		    row->ns >= MIN_SHOWN_SHARE * findings->wall_ns)
@@ -180,8 +181,9 @@ static void print_health(FILE *out, const struct findings *findings)
 		buffer_printf(&line, "%s%s %.0f%%", line.size ? ", " : "", ledger_cause_title(row->cause),
 		              100 * row->ns / findings->training_ns);
 	}
+	bool trains = findings->steps && strcmp(findings->work_name, "training") == 0;
 	if (line.size)
-		print_wrapped(out, findings->steps ? "Training: " : "Time: ", buffer_text(&line));
+		print_wrapped(out, trains ? "Training: " : "Time: ", buffer_text(&line));
 	if (!findings->hottest.count)
 		return;
 	line.size = 0;

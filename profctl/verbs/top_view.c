@@ -78,6 +78,8 @@ static const char *state_of(const msgpack_object *process)
 		return "STRAGGLER";
 	if (object_bool(process, "straggler_unsure"))
 		return "unsure";
+	if (object_bool(process, "idle"))
+		return "idle";
 	return "ok";
 }
 

@@ -101,6 +101,12 @@ def test_steps_that_are_only_queued_last_until_their_work_is_done(rig):
     assert 0.5 * loop_us < sum(totals_us) < 1.5 * loop_us
     assert statistics.median(totals_us) > 0.2 * loop_us / STEPS
 
+    # The wait for all of them, after the last call, is time in those steps in every table.
+    assert [row["other_us"] for row in rows] == [row["total_us"] for row in rows]
+    hottest = tables(trace.folder, "--view", "samples")["hottest"]
+    step_us = tables(trace.folder, "--view", "processes")["processes"][0]["step_avg_us"]
+    assert hottest[0]["function"] == "run_ahead" and hottest[0]["per_step_us"] > 0.5 * step_us
+
 
 def test_two_processes_have_their_ranks(rig):
     with socket.socket() as free:

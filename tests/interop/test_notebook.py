@@ -2,6 +2,7 @@
 
 import html
 import json
+import re
 import subprocess
 from pathlib import Path
 
@@ -27,6 +28,7 @@ number + 1
     "kept": "print([row['calls'] for row in mine.table('function') if row['name'].endswith('(2): fail')])",
     "result": "profd.Result('loop.json')",
     "misuse": "%%profd --shape-s\nnever = 1",
+    "stepless": "%%profd\ndef fetch():\n    time.sleep(1.5)\nfetch()",
 }
 
 
@@ -63,6 +65,18 @@ def test_a_cell_that_fails_does_so_as_usual_and_has_a_profile(cells):
     assert cells["failure"]["outputs"]["error"]["ename"] == "KeyError"
     assert "display_data" not in cells["failure"]["outputs"]
     assert cells["kept"]["outputs"]["stream"]["text"] == "[1]\n"
+
+
+def test_a_traceback_names_the_cell_by_its_number(cells):
+    number = list(CELLS).index("failure") + 1
+    traceback = "".join(cells["failure"]["outputs"]["error"]["traceback"])
+    assert set(re.findall(r"In\[(\d+)\]", traceback)) == {str(number)}
+
+
+def test_a_cell_with_no_steps_is_judged_as_a_whole(cells):
+    findings = cells["stepless"]["outputs"]["display_data"]["data"]["text/plain"]
+    assert re.search(r"went:\n +work .*\n +blocked ", findings), findings
+    assert re.search(r"they call:\n.*:3 in fetch\n", findings), findings
 
 
 def test_a_wrong_option_is_named(cells):

@@ -47,6 +47,7 @@ def test_a_language_model(rig):
         job.ask("by_hand")
         expected = check_a_loop_of_its_own(server)
         check_generate(server, expected)
+        check_that_tokens_are_those_returned(server)
         check_idle_time(rig, job)
         check_a_hang_in_a_request(rig, job)
         before = live(rig)["steps"]
@@ -65,7 +66,7 @@ def check_generate(server, expected):
     assert answer == expected
     assert stages(steps) == [("prefill", 2)] + [("decode", 2)] * (NEW_TOKENS - 1)
     _, steps = server.steps_of("beams")
-    assert stages(steps) == [("prefill", 3)] + [("decode", 3)] * (NEW_TOKENS - 1)
+    assert stages(steps) == [("prefill", 1)] + [("decode", 1)] * (NEW_TOKENS - 1)
     answer, steps = server.steps_of("lookup")
     assert answer == expected
     assert len(steps) < NEW_TOKENS == sum(step["tokens"] for step in steps)
@@ -74,11 +75,21 @@ def check_generate(server, expected):
     assert by("name", process["timers"])["prefill"]["ns"]["count"] == 4
 
 
+def check_that_tokens_are_those_returned(server):
+    _, steps = server.steps_of("two_best_beams")
+    assert [step["tokens"] for step in steps] == [4] * NEW_TOKENS
+    lengths, steps = server.steps_of("uneven")
+    assert len(set(lengths)) == 3
+    unfinished = [sum(length > done for length in lengths) for done in range(NEW_TOKENS)]
+    assert [step["tokens"] for step in steps] == unfinished
+
+
 def check_idle_time(rig, job):
     job.ask("greedy")
     capture = rig.start(*HANG_TRIGGER)
     resting = rest(rig)
     assert resting["idle"] and not resting["stalled"]
+    assert " idle " in rig.ctl("top", "--once").stdout
     assert not rig.capture(capture)["traces"]
     rig.collect("stop", capture)
 
@@ -96,7 +107,9 @@ def check_idle_time(rig, job):
     assert [row["stage"] for row in whole].count("decode") == 2 * (NEW_TOKENS - 1)
     idle_us = 2 * LONG_IDLE_NS / 1e3
     assert sum(row["total_us"] for row in whole) < sheets["processes"][0]["recorded_us"] - 0.9 * idle_us
-    assert by("activity", sheets["goodput"])["prompt"]["time_us"] > 0.9 * idle_us
+    activities = by("activity", sheets["goodput"])
+    assert activities["prompt"]["time_us"] > 0.9 * idle_us
+    assert activities["training"]["name"] == "inference"
 
 
 def check_a_hang_in_a_request(rig, job):

@@ -23,6 +23,8 @@ static const char *const saving_files[] = {"/numpy/lib/_npyio_impl.py",
 static const char *const saving_functions[] = {"save", "savez",     "savez_compressed",
                                                "dump", "save_file", NULL};
 
+static const char *const reading_functions[] = {"load", "read", "from_pretrained", "restore", NULL};
+
 static const char *find(struct trace_bytes text, const char *part)
 {
 	return text.size ? memmem(text.data, text.size, part, strlen(part)) : NULL;
@@ -111,6 +113,12 @@ static bool saves(const struct trace_frame *call)
 		if (strlen(*name) == call->function.size && find(call->function, *name))
 			return true;
 	return false;
+}
+
+bool stack_reads_stored_data(const struct trace_frame *stack)
+{
+	const struct trace_frame *call = user_place_of(stack).library;
+	return call && has_any(call->function, reading_functions);
 }
 
 static unsigned learn(const struct trace_frame *stack)

@@ -30,5 +30,8 @@ unsigned stack_traits_of(struct stack_traits *traits, const struct trace_frame *
 /* The outermost frame of the library's module that a stack imports; NULL without STACK_IMPORTS. */
 const struct trace_frame *imported_module(const struct trace_frame *stack);
 
+/* Whether the user's code has called a library to read what is stored, such as a model's weights. */
+bool stack_reads_stored_data(const struct trace_frame *stack);
+
 /* The package that a library's file belongs to: "torch" for .../site-packages/torch/nn/functional.py. */
 struct trace_bytes package_of(struct trace_bytes file);

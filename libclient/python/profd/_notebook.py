@@ -50,10 +50,16 @@ def _parser() -> _Parser:
     return parser
 
 
+def _cell_number(shell: Any) -> int:
+    """Newer IPythons count a cell before they run it, and older ones after, but both have stored it."""
+    stored = len(shell.history_manager.input_hist_raw) - 1
+    return stored or int(shell.execution_count)
+
+
 def _compile(shell: Any, cell: str) -> tuple[Any, Any]:
     """The code of the cell's statements, and that of a last expression, whose value a notebook shows."""
     source = "\n" + shell.transform_cell(cell)  # the magic is the cell's first line
-    file = shell.compile.cache(source, shell.execution_count)
+    file = shell.compile.cache(source, _cell_number(shell))
     tree = shell.transform_ast(shell.compile.ast_parse(source, file))
     last = None
     is_silenced = source.rstrip().endswith(";")

@@ -55,8 +55,9 @@ function goodputCards({rows}) {
 }
 
 function ledgerCard({ledger, steps}) {
+  const work = ledger.find(row => row.activity === 'training' && !row.cause);
   const causes = ledger.filter(row => row.cause && row.share_percent > 0);
-  return causes.length > 0 && card(steps ? 'What training went into' : 'What the time went into', null,
+  return causes.length > 0 && card(`What ${steps ? work.title : 'the time'} went into`, null,
     split(causes.map(row => ledgerPart(row.cause, row.title, row.time_ns, row.share_percent))));
 }
 

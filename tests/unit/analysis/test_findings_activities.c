@@ -42,6 +42,20 @@ TEST(one_checkpoint_does_not_say_how_often_they_come)
 	assert_acted(saves_once, "", "Record for longer to see how often");
 }
 
+EXTRA(saves_now_and_then)
+{
+	if (actor->step % 10 == 9) {
+		pack_place(actor, "save_state", 60);
+		SPAN_FOR(actor, USER, "Checkpoint#torch.save", 100);
+		in_python(actor, 100, SAVE);
+	}
+}
+
+TEST(checkpoints_that_cost_too_little_for_a_finding_are_mentioned)
+{
+	assert_acted(saves_now_and_then, "", "of the steps' time went into checkpoints: 100 ms each time");
+}
+
 EXTRA(saves_on_another_thread)
 {
 	actor->script.lane = 2;
@@ -91,6 +105,20 @@ TEST(an_epochs_start_is_named_at_what_the_worker_did_meanwhile)
 	struct script *s = act(&actor, starts_epochs);
 	script_worker(s, 0, 0, "exited", actor.now_ms);
 	assert_causes(s, "epoch_start open_index:5 train:50", "Prepare once");
+}
+
+EXTRA(starts_epochs_briefly)
+{
+	if (actor->step % 10 != 0)
+		return;
+	SPAN_FOR(actor, USER, "EpochStart#first batch", 120);
+	SPAN_FOR(actor, LOADING, "enumerate(DataLoader)#next", 120);
+	in_python(actor, 120, LOOP ";shuffle train.py 9");
+}
+
+TEST(an_epochs_start_has_the_bar_of_any_wait_for_input)
+{
+	assert_acted(starts_epochs_briefly, "epoch_start shuffle:9", "Make epochs longer");
 }
 
 static void compile(struct actor *actor)
@@ -166,6 +194,12 @@ EXTRA(builds_a_vocabulary)
 		in_python(actor, 8000, LOOP ";load_words train.py 12;split train.py 4");
 }
 
+EXTRA(loads_weights)
+{
+	if (actor->step == 0)
+		in_python(actor, 8000, LOOP ";load_model train.py 12;load " TORCH "serialization.py 1500");
+}
+
 EXTRA(imports_for_long)
 {
 	if (actor->step == 0)
@@ -187,6 +221,8 @@ EXTRA(tunes_its_first_step)
 TEST(a_slow_start_is_named_by_its_stage)
 {
 	assert_acted(builds_a_vocabulary, "startup load_words:12 split:4", "8.00 s of the 10.1 s");
+	assert_acted(builds_a_vocabulary, "startup load_words:12 split:4", "Compute its result once");
+	assert_acted(loads_weights, "startup load_model:12", "Keep the files that it reads on a local disk");
 	assert_acted(imports_for_minutes, "startup <module>:1", "that of torch");
 	assert_acted(imports_for_long, "", NULL);
 	assert_acted(tunes_its_first_step, "", NULL);
@@ -276,9 +312,11 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(checkpoints_take_in_the_function_that_saves),
 		cmocka_unit_test(one_checkpoint_does_not_say_how_often_they_come),
+		cmocka_unit_test(checkpoints_that_cost_too_little_for_a_finding_are_mentioned),
 		cmocka_unit_test(a_checkpoint_in_the_background_costs_nothing),
 		cmocka_unit_test(an_evaluations_loading_is_not_the_input_of_training),
 		cmocka_unit_test(an_epochs_start_is_named_at_what_the_worker_did_meanwhile),
+		cmocka_unit_test(an_epochs_start_has_the_bar_of_any_wait_for_input),
 		cmocka_unit_test(compiling_again_is_named_with_its_guard),
 		cmocka_unit_test(graph_breaks_are_listed_with_their_lines),
 		cmocka_unit_test(a_debug_mode_is_reported_in_place_of_its_python),

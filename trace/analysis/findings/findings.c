@@ -195,7 +195,7 @@ static void judge(struct findings *findings, struct job_grid *job, bool is_among
 
 int findings_find(const struct analysis *analysis, struct findings *ret_findings, struct error *err)
 {
-	*ret_findings = (struct findings){0};
+	*ret_findings = (struct findings){.work_name = analysis_work_name(analysis)};
 	AUTO_GRIDS struct job_grids jobs;
 	grids_init(&jobs, analysis);
 	int result = grids_gather_details(&jobs, analysis, err);

@@ -62,6 +62,7 @@ struct findings {
 	 */
 	ARRAY(struct time_row) ledger;
 	double wall_ns, training_ns;
+	const char *work_name;     /* the title of ACTIVITY_TRAINING */
 	char *rest;                /* what most of the row ACTIVITY_REST is; may be NULL */
 	finding_locations hottest; /* with their shares of the steady steps */
 };

@@ -73,7 +73,8 @@ static void pack_ledger(const struct findings *findings, struct buffer *out)
 		pack_text(out, "activity", ledger_activity_key(row->activity));
 		pack_text(out, "cause", is_cause ? ledger_cause_key(row->cause) : NULL);
 		pack_text(out, "title",
-		          is_cause ? ledger_cause_title(row->cause) : ledger_activity_title(row->activity));
+		          is_cause ? ledger_cause_title(row->cause)
+		                   : ledger_activity_title(row->activity, findings->work_name));
 		pack_rounded(out, "time_ns", row->ns, 1);
 		pack_rounded(out, "share_percent",
 		             100 * row->ns / (is_cause ? findings->training_ns : findings->wall_ns), 10);

@@ -2,7 +2,10 @@
 #include "rows.h"
 #include "rules.h"
 
-#define MIN_ACTIVITY_SHARE 0.20
+/* A job needs some checkpoints and evaluation. The start of an epoch is a wait for input, and gains nothing.
+ */
+#define MIN_USEFUL_SHARE 0.20
+#define MIN_WASTED_SHARE 0.10
 #define MIN_SINGLE_SHARE 0.50
 #define MIN_STEPLESS_COUNT 3
 
@@ -112,13 +115,14 @@ static void describe_epoch_start(struct finding *finding, const struct costly_ac
 struct activity_rule {
 	enum ledger_activity activity;
 	enum mark mark;
+	double min_share;
 	void (*describe)(struct finding *finding, const struct costly_activity *activity);
 };
 
 static const struct activity_rule activity_rules[] = {
-	{ACTIVITY_CHECKPOINT, MARK_CHECKPOINT, describe_checkpoints},
-	{ACTIVITY_EVALUATION, MARK_EVALUATION, describe_evaluation},
-	{ACTIVITY_EPOCH_START, MARK_EPOCH_START, describe_epoch_start},
+	{ACTIVITY_CHECKPOINT, MARK_CHECKPOINT, MIN_USEFUL_SHARE, describe_checkpoints},
+	{ACTIVITY_EVALUATION, MARK_EVALUATION, MIN_USEFUL_SHARE, describe_evaluation},
+	{ACTIVITY_EPOCH_START, MARK_EPOCH_START, MIN_WASTED_SHARE, describe_epoch_start},
 };
 
 static const struct ledger_mark *longest_mark(const struct ledger *ledger, enum mark wanted)
@@ -142,9 +146,10 @@ static void judge(struct findings *findings, struct job_grid *job, const struct 
 	if (ledger->steps == 0 && rule->activity == ACTIVITY_CHECKPOINT &&
 	    ledger->checkpoints >= MIN_STEPLESS_COUNT)
 		count = ledger->checkpoints;
-	if (share < MIN_ACTIVITY_SHARE || count == 0)
+	if (share < MIN_WASTED_SHARE || count == 0)
 		return;
 	double total_ns = ledger_ns(ledger, filter);
+	const char *title = ledger_activity_title(rule->activity, findings->work_name);
 	/* One alone does not say how often it comes. */
 	if (count == 1 && share < MIN_SINGLE_SHARE) {
 		findings_note(
@@ -152,7 +157,13 @@ static void judge(struct findings *findings, struct job_grid *job, const struct 
 			xasprintf(
 				"One step spent %s on %s, which is %.0f%% of the steps' time. Record for longer "
 				"to see how often that comes.",
-				TIME(total_ns), ledger_activity_title(rule->activity), 100 * share));
+				TIME(total_ns), title, 100 * share));
+		return;
+	}
+	if (share < rule->min_share) {
+		findings_note(findings, xasprintf("%.0f%% of the steps' time went into %s: %s each time, %s.",
+		                                  100 * share, title, TIME(total_ns / count),
+		                                  times_phrase(count).text));
 		return;
 	}
 	struct costly_activity activity = {

@@ -2,6 +2,7 @@
  * so those take more to be a finding. */
 #include "rows.h"
 #include "rules.h"
+#include "stack_traits.h"
 #include "startup.h"
 
 #define MIN_STARTUP_SHARE 0.10
@@ -18,7 +19,7 @@ static struct finding *add_finding(struct findings *findings, const struct job_g
 		ns / ledger_ns(ledger, (struct ledger_filter){.activities = ALL_BUT(ACTIVITY_PROMPT)});
 	finding_blame_row(finding, job, startup_work);
 	double startup_ns = ledger_ns(ledger, (struct ledger_filter){.activities = ONLY(ACTIVITY_STARTUP)});
-	finding_evidence(finding, "It takes %s of the %s that pass before training gets going.", TIME(ns),
+	finding_evidence(finding, "It takes %s of the %s that pass before the job gets going.", TIME(ns),
 	                 TIME(startup_ns));
 	finding_number(finding, "startup_ns", startup_ns);
 	return finding;
@@ -35,6 +36,10 @@ static void report_stage(struct findings *findings, const struct job_grid *job, 
 		finding_evidence(finding, "It is blocked for %s of that.", TIME(stage->blocked_ns));
 		finding_advice(finding,
 		               "Keep a local copy of what it fetches, or fetch it while the model is built.");
+	} else if (stack_reads_stored_data(heaviest_spot(&stage->stacks).stack)) {
+		finding_advice(finding,
+		               "Keep the files that it reads on a local disk, and read less: only the part "
+		               "that this process needs, in the type in which it is used.");
 	} else {
 		finding_advice(finding, "Compute its result once, and load that from a file in later runs.");
 	}

@@ -217,6 +217,6 @@ static inline double ledger_per_step(const struct ledger *ledger)
 
 /* "startup", "epoch_start" and so on, for scripts; "start-up", "the starts of epochs" for people. */
 const char *ledger_activity_key(enum ledger_activity activity);
-const char *ledger_activity_title(enum ledger_activity activity);
+const char *ledger_activity_title(enum ledger_activity activity, const char *work_name);
 const char *ledger_cause_key(enum ledger_cause cause);
 const char *ledger_cause_title(enum ledger_cause cause);

@@ -100,7 +100,7 @@ static const struct row_name activity_names[LEDGER_ACTIVITIES] = {
 	[ACTIVITY_CHECKPOINT] = {"checkpoints", "checkpoints"},
 	[ACTIVITY_EVALUATION] = {"evaluation", "evaluation"},
 	[ACTIVITY_EPOCH_START] = {"epoch_start", "the starts of epochs"},
-	[ACTIVITY_TRAINING] = {"training", "training"},
+	[ACTIVITY_TRAINING] = {"training", NULL},
 	[ACTIVITY_PROMPT] = {"prompt", "waiting for the user"},
 	[ACTIVITY_REST] = {"rest", "the rest"},
 };
@@ -123,8 +123,10 @@ const char *ledger_activity_key(enum ledger_activity activity)
 	return activity_names[activity].key;
 }
 
-const char *ledger_activity_title(enum ledger_activity activity)
+const char *ledger_activity_title(enum ledger_activity activity, const char *work_name)
 {
+	if (activity == ACTIVITY_TRAINING)
+		return work_name;
 	return activity_names[activity].title;
 }
 

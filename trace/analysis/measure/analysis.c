@@ -45,6 +45,27 @@ char *analysis_process_label(const struct analysis_process *process)
 	return xasprintf("rank %" PRId64 "%s%s pid %" PRId64, source->rank, space, role, source->pid);
 }
 
+static bool has_phase(const struct analysis_process *process, enum analysis_phase phase)
+{
+	return process->phases[phase].calls + process->startup_phases[phase].calls > 0;
+}
+
+const char *analysis_work_name(const struct analysis *analysis)
+{
+	bool infers = false, has_steps = false;
+	ARRAY_EACH (process, &analysis->processes) {
+		if (has_phase(*process, PHASE_BACKWARD) || has_phase(*process, PHASE_OPTIMIZER))
+			return "training";
+		has_steps |= (*process)->steps.count != 0;
+		infers |= has_phase(*process, PHASE_FORWARD);
+		ARRAY_EACH (step, &(*process)->steps)
+			infers |= step->stage != STAGE_NONE;
+	}
+	if (infers)
+		return "inference";
+	return has_steps ? "training" : "work";
+}
+
 /* ---- Processes ---- */
 
 static void process_free(struct analysis_process *process)
@@ -131,6 +152,9 @@ static void keep_steps(struct measure *measure)
 		struct analysis_step step = measure->steps.items[i];
 		if (!step_selected(measure, &step))
 			continue;
+		/* The trace has no work of a device to show apart, so the wait for it is part of the rest. */
+		if (process->has_results)
+			step.values[STEP_HOST_DURATION] = step.values[STEP_DURATION];
 		finish_step(&step);
 		measure->steps.items[kept++] = step;
 		process->recorded_ns += step.values[STEP_DURATION];
@@ -195,20 +219,29 @@ static int measure_process(struct measure *measure, const struct trace_process *
 	return result;
 }
 
+static bool rank_is_selected(const struct measure *measure, const struct trace_process *source)
+{
+	/* A job with no ranks is rank 0. */
+	int64_t rank = measure->trace->processes.items[0]->rank < 0 ? 0 : source->rank;
+	return number_set_has(&measure->analysis->options.ranks, rank);
+}
+
 static int measure_processes(struct measure *measure, struct error *err)
 {
 	const struct trace *trace = measure->trace;
 	AUTO_FREE bool *waiting = xcalloc(trace->processes.count + 1, sizeof *waiting);
 	int result = 0;
+	ARRAY_EACH (source, &trace->processes)
+		if (rank_is_selected(measure, *source))
+			trace_read_ahead(measure->trace, *source);
 	for (size_t i = 0; i < trace->processes.count && result >= 0; i++) {
 		const struct trace_process *source = trace->processes.items[i];
-		/* A job with no ranks is rank 0. */
-		int64_t rank = trace->processes.items[0]->rank < 0 ? 0 : source->rank;
-		if (!number_set_has(&measure->analysis->options.ranks, rank))
+		if (!rank_is_selected(measure, source))
 			continue;
 		result = measure_process(measure, source, selects_by_trainer(measure->analysis), err);
 		waiting[i] = result == 1;
 	}
+	trace_stop_reading_ahead(measure->trace);
 	for (size_t i = 0; i < trace->processes.count && result >= 0; i++)
 		if (waiting[i])
 			result = measure_process(measure, trace->processes.items[i], false, err);

@@ -381,3 +381,7 @@ const char *analysis_group_kind(const struct analysis_group *group);
 
 /* "rank 3", "rank 3 loader worker 0" or "pid 4711". The caller frees it. */
 char *analysis_process_label(const struct analysis_process *process);
+
+/* What people call the job's work: "training", "inference" if it only runs a model, as a server does, or
+ * "work" if it has neither steps nor a model. */
+const char *analysis_work_name(const struct analysis *analysis);

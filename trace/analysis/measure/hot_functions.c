@@ -103,7 +103,7 @@ static void measure_wall(struct hot_functions *found, const struct analysis *ana
 		if (!is_chosen(*process, chosen) || (*process)->helper || !(*process)->steady_steps)
 			continue;
 		found->steps += (double)(*process)->steady_steps;
-		found->wall_ns += (*process)->totals[STEP_HOST_DURATION];
+		found->wall_ns += (*process)->totals[STEP_DURATION];
 	}
 	if (found->steps > 0)
 		return;

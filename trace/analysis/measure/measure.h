@@ -77,6 +77,7 @@ struct measure {
 	double earlier_work_count, earlier_work_ns; /* of work that was launched before the trace */
 	const struct trace_lane *stepping_lane;     /* NULL if there are no steps */
 	bool has_counted;
+	bool ignores_steps;          /* its one step is only the window's length */
 	int64_t outstanding_from_ns; /* since when launched work was queued for good; INT64_MAX if never */
 	struct launchers launchers;
 	ARRAY(struct frame) frames; /* by slot */
@@ -101,6 +102,11 @@ struct measure {
 	struct sweep *sweep;
 	int64_t type_until_ns[EVENT_TYPES][EVENT_UNIONS];
 };
+
+static inline bool lies_in_step(const struct measure *measure, const struct trace_event *event)
+{
+	return event->step != TRACE_NO_STEP && !measure->ignores_steps;
+}
 
 static inline double launch_delay_ns(const struct trace_event *work)
 {

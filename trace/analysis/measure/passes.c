@@ -43,9 +43,9 @@ static bool begins_next_step(const struct measure *measure, const struct trace_e
 static int visit_in_launch_order(void *context, const struct trace_event *event)
 {
 	struct measure *measure = context;
-	if (event->type == TRACE_EVENT_STEP && begins_next_step(measure, event))
+	if (event->type == TRACE_EVENT_STEP && !measure->ignores_steps && begins_next_step(measure, event))
 		measure->steps_seen++;
-	if (event->step == TRACE_NO_STEP)
+	if (!lies_in_step(measure, event))
 		measure->step = &measure->outside;
 	else
 		measure->step = &measure->steps.items[measure->steps_seen - 1];

@@ -135,7 +135,7 @@ struct selected_time {
 static void select_time(const struct measure *measure, const struct analysis_step *step, int64_t time_ns,
                         int64_t duration_ns, struct selected_time *time)
 {
-	if (!event_selected(measure, step ?: &measure->outside, time_ns))
+	if (!event_selected(measure, step ?: &measure->outside, step ? step->host_begin_ns : time_ns))
 		return;
 	if (step && step->is_slow)
 		time->slow_ns += (double)duration_ns;
@@ -143,6 +143,27 @@ static void select_time(const struct measure *measure, const struct analysis_ste
 		time->usual_ns += (double)duration_ns;
 	else
 		time->unsteady_ns += (double)duration_ns;
+}
+
+/* The step that is under way at a time, or NULL, and until when that holds. A host that runs ahead waits for
+ * its steps after it has left them, so this goes by their whole length. */
+static const struct analysis_step *step_under_way(const struct analysis_step *steps, size_t count,
+                                                  int64_t time_ns, int64_t *ret_until_ns)
+{
+	size_t low = 0;
+	for (size_t high = count; low < high;) {
+		size_t middle = low + (high - low) / 2;
+		if (steps[middle].end_ns <= time_ns)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	if (low < count && steps[low].begin_ns <= time_ns) {
+		*ret_until_ns = steps[low].end_ns;
+		return &steps[low];
+	}
+	*ret_until_ns = low < count ? steps[low].begin_ns : INT64_MAX;
+	return NULL;
 }
 
 /* A sample of one tick goes to the step in which it was taken. A longer one is shared among the steps that
@@ -156,15 +177,11 @@ static struct selected_time split_by_steps(const struct measure *measure, const 
 	struct selected_time time = {0};
 	int64_t first_tick_ns = MIN(sample->sample.duration_ns, LONGEST_TICK_NS);
 	int64_t from_ns = sample_begin_ns(sample) + first_tick_ns;
-	select_time(measure, step_at(steps, count, from_ns), from_ns, first_tick_ns, &time);
+	int64_t to_ns;
+	select_time(measure, step_under_way(steps, count, from_ns, &to_ns), from_ns, first_tick_ns, &time);
 	while (from_ns < sample->begin_ns) {
-		const struct analysis_step *step = step_at(steps, count, from_ns);
-		size_t next = steps_begun(steps, count, from_ns);
-		int64_t to_ns = sample->begin_ns;
-		if (step)
-			to_ns = MIN(to_ns, step->host_end_ns);
-		if (next < count)
-			to_ns = MIN(to_ns, steps[next].host_begin_ns);
+		const struct analysis_step *step = step_under_way(steps, count, from_ns, &to_ns);
+		to_ns = MIN(to_ns, sample->begin_ns);
 		select_time(measure, step, from_ns, to_ns - from_ns, &time);
 		from_ns = to_ns;
 	}

@@ -83,6 +83,8 @@ static void time_last_step(struct finder *finder, const struct trace_event *next
 		end_ns = MAX(last->end_ns, finder->last_begin_ns);
 		if (last->gpu.has_end && !process->has_device_work)
 			end_ns = MAX(end_ns, last->gpu.end_ns);
+		else if (last->has_result && !process->has_device_work)
+			end_ns = MAX(end_ns, last->result_ns);
 		if (last->unmeasured && number_set_has(&measure->analysis->options.steps, last->number)) {
 			const struct host_step *host =
 				&measure->host_steps.items[measure->host_steps.count - 1];
@@ -213,7 +215,7 @@ static int visit(void *context, const struct trace_event *event)
 {
 	struct finder *finder = context;
 	struct measure *measure = finder->measure;
-	if (event->type == TRACE_EVENT_STEP)
+	if (event->type == TRACE_EVENT_STEP && !measure->ignores_steps)
 		add_step(finder, event);
 	size_t most_steps = measure->analysis->options.most_steps;
 	if (most_steps && measure->steps.count > most_steps && !finder->thinning.stride)
@@ -228,9 +230,9 @@ static int visit(void *context, const struct trace_event *event)
 	if (is_watchdog_call(&measure->traits, event))
 		return 0;
 	launchers_add(&measure->launchers, event);
-	struct analysis_step *step = event->step == TRACE_NO_STEP
-	                                     ? &measure->outside
-	                                     : &measure->steps.items[measure->steps.count - 1];
+	struct analysis_step *step = &measure->outside;
+	if (lies_in_step(measure, event))
+		step = &measure->steps.items[measure->steps.count - 1];
 	if (event->type == TRACE_EVENT_ACTIVITY) {
 		add_work(finder, event, step);
 	} else if (event->type == TRACE_EVENT_CALL) {
@@ -353,10 +355,26 @@ static int find_with(struct measure *measure, struct thinning thinning, struct e
 	return result;
 }
 
+/* A Profiler begins a step with its window. Around code that ends none, such as a notebook's cell, that is no
+ * piece of a longer step, and the window is judged as a recording with no steps. */
+static bool never_stepped(const struct measure *measure)
+{
+	if (measure->steps.count != 1 || measure->steps.items[0].state != TRACE_CUT)
+		return false;
+	if (measure->process->steps.count || measure->analysis->options.steps.ranges.count)
+		return false;
+	return object_text_is(measure->source->file->info, "reason", "driven");
+}
+
 int steps_find(struct measure *measure, struct error *err)
 {
 	struct thinning thinning = {0};
+	measure->ignores_steps = false;
 	int result = find_with(measure, thinning, err);
+	if (result == 0 && never_stepped(measure)) {
+		measure->ignores_steps = true;
+		return find_with(measure, thinning, err);
+	}
 	if (result != TOO_MANY_STEPS)
 		return result;
 	return thinning_plan(&thinning, measure->analysis, measure->source, err)

@@ -177,7 +177,7 @@ static void add_work(struct sweep *sweep, const struct trace_event *work)
 	const struct trace_launch *launch = &work->activity->launch;
 	int64_t launch_ns = launch->call_id ? launch->begin_ns : work->begin_ns;
 	const struct analysis_step *step = NULL;
-	if (work->step != TRACE_NO_STEP)
+	if (lies_in_step(measure, work))
 		step = step_at(measure->steps.items, measure->steps.count, launch_ns);
 	if (event_selected(measure, step ?: &measure->outside, launch_ns))
 		devices_add(sweep->devices, work);

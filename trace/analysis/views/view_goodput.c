@@ -141,7 +141,7 @@ static void add_name_cells(struct view *view, int row)
 	const char *key = "restarts", *title = "between restarts";
 	if (row < LEDGER_ACTIVITIES) {
 		key = ledger_activity_key(row);
-		title = ledger_activity_title(row);
+		title = ledger_activity_title(row, analysis_work_name(view->analysis));
 	} else if (row == ROW_INPUT) {
 		key = ledger_cause_key(CAUSE_INPUT);
 		title = ledger_cause_title(CAUSE_INPUT);

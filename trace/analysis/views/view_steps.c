@@ -143,8 +143,8 @@ static void add_step_phases(struct view *view, const struct analysis_process *pr
 	unsigned optional = SHOW_IF_ANY | SHOW_IF_ROOM;
 	view_number(view, "begin", "Begin", UNIT_TIME | SHOW_NEVER,
 	            (double)(step->begin_ns - view->analysis->trace->begin_ns));
-	view_number(view, "host", "On the CPU",
-	            UNIT_TIME | (process->has_device_work ? SHOW_IF_ROOM : SHOW_NEVER),
+	bool has_gpu = process->has_device_work || process->has_gpu_steps;
+	view_number(view, "host", "On the CPU", UNIT_TIME | (has_gpu ? SHOW_IF_ROOM : SHOW_NEVER),
 	            values[STEP_HOST_DURATION]);
 	for (int phase = 0; phase < PHASE_COUNT; phase++)
 		view_number(view, analysis_phase_name(phase), titles[phase],
