@@ -209,6 +209,9 @@ static void explain_rank(struct finding *finding, const struct job_grid *job, co
 		advise_on_tensors(finding);
 	} else {
 		finding_advice(finding, "Look for lists, caches and arrays that each step adds to.");
+		/* A small leak is too quick to show in samples, so it may be of either kind. */
+		if (job->is_pytorch)
+			advise_on_tensors(finding);
 	}
 }
 

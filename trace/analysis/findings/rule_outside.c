@@ -10,9 +10,6 @@
 #define MIN_DOUBTFUL_SHARE 0.30
 #define BACKWARD_FACTOR 1.25
 
-/* A function that never calls the model counts with its Python too, of which every loop has some. */
-#define MIN_HELPER_SHARE 0.30
-
 /* With no operators or no backward pass, nothing says what else that code may be. */
 #define MIN_BLIND_SHARE 0.50
 
@@ -61,7 +58,8 @@ static struct code_spot heaviest_operators(const struct job_grid *job, const str
 	return heaviest_spot(&times);
 }
 
-/* A helper may split its time between Python and operators so that neither is enough by itself. */
+/* A helper may split its time between Python and operators so that neither is enough by itself. So a function
+ * that never calls the model counts with its Python too, of which every loop has some. */
 static struct code_spot heaviest_helper(const struct job_grid *job, const struct ledger *ledger)
 {
 	struct intern_table model_callers = {0};
@@ -128,7 +126,7 @@ static struct code_spot find_costly(const struct job_grid *job, const struct mem
 	if (job->python_stack)
 		return none;
 	spot = heaviest_helper(job, ledger);
-	return spot.ns >= MIN_HELPER_SHARE * unhindered_step_ns(member) ? spot : none;
+	return spot.ns >= MIN_OUTSIDE_SHARE * unhindered_step_ns(member) ? spot : none;
 }
 
 static double outside_cost(const struct job_grid *job, const struct member *member)
