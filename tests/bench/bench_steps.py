@@ -1,6 +1,7 @@
 """What the hooks add to a JAX step and to a generated token, beside the step() of an idle torch.profiler."""
 
 import contextlib
+import functools
 import os
 import sys
 
@@ -94,5 +95,6 @@ def count_steps(measure, peer):
 
 
 peer_ns = idle_profiler()
-count_steps(generated_token, peer_ns)
+count_steps(functools.partial(generated_token, sequences=1), peer_ns)
+count_steps(functools.partial(generated_token, sequences=8), peer_ns)
 count_steps(jax_step, peer_ns)

@@ -31,6 +31,7 @@ STAGES = [
         Step("memory", 60),
         Step("workers", 60),
         Step("with_jax", 70),
+        Step("generation", 50),
     ],
     [Step("run_ahead", 70)],
     [Step("gpu_steps", 70)],
