@@ -55,6 +55,14 @@ EXTRA(copies_in_a_helper)
 	copy_model(actor, LOG ";deepcopy " STDLIB "copy.py 150");
 }
 
+EXTRA(mixes_a_little_of_each)
+{
+	update(actor);
+	update(actor);
+	run_operator(actor, "aten::clone", 10, LOG);
+	in_python(actor, 20, LOG);
+}
+
 EXTRA(has_a_trainer_with_much_to_do)
 {
 	copy_model(actor, LOOP ";fit " STDLIB "site-packages/trainers/loop.py 5");
@@ -63,6 +71,7 @@ EXTRA(has_a_trainer_with_much_to_do)
 TEST(a_helper_counts_with_its_python_and_its_operators)
 {
 	assert_acted(copies_in_a_helper, "python_bound log:70", "It takes 40.0 ms per step");
+	assert_acted(mixes_a_little_of_each, "python_bound log:70", "It takes 30.0 ms per step");
 	assert_acted(has_a_trainer_with_much_to_do, "", NULL);
 }
 
@@ -233,10 +242,19 @@ EXTRA(keeps_its_outputs)
 	run_operator(actor, "aten::lerp_", 10, LOOP ";average train.py 75");
 }
 
+EXTRA(keeps_too_little_to_sample)
+{
+	script_level(&actor->script, "process.anonymous", actor->now_ms,
+	             (400 + 2.7 * (double)actor->step) * MIB);
+	run_operator(actor, "aten::lerp_", 10, LOOP ";average train.py 75");
+}
+
 TEST(a_leak_has_the_line_that_fills_it_or_else_lies_in_the_model)
 {
 	assert_acted(keeps_a_copy, "memory_growth log:70", "See what keeps the result of that line");
 	assert_acted(keeps_its_outputs, "memory_growth", ".detach()");
+	assert_acted(keeps_too_little_to_sample, "memory_growth", "lists, caches and arrays");
+	assert_acted(keeps_too_little_to_sample, "memory_growth", ".detach()");
 }
 
 EXTRA(grows_a_little_everywhere)
