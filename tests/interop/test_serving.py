@@ -105,6 +105,7 @@ def check_idle_time(rig, job):
     sheets = tables(folder, "--view", "steps,goodput,processes")
     whole = [row for row in sheets["steps"] if row["state"] == "whole"]
     assert [row["stage"] for row in whole].count("decode") == 2 * (NEW_TOKENS - 1)
+    assert [row["tokens"] for row in whole if row["stage"]] == [2] * (2 * NEW_TOKENS)
     idle_us = 2 * LONG_IDLE_NS / 1e3
     assert sum(row["total_us"] for row in whole) < sheets["processes"][0]["recorded_us"] - 0.9 * idle_us
     activities = by("activity", sheets["goodput"])

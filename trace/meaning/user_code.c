@@ -18,7 +18,7 @@ static const char *const typed_names[] = {"<stdin", "<python-input-", "<ipython-
 /* Functions that only pass a call on. */
 static const char *const dispatchers[] = {
 	"__call__", "_call_impl", "_wrapped_call_impl", "decorate_context", "inner", "wrapped",
-	"wrapper",  "_fn",
+	"wrapper",  "_fn",        "wrapped_func",
 };
 
 static const char *find(struct trace_bytes text, const char *part)
@@ -95,6 +95,9 @@ const struct trace_frame *own_caller(const struct trace_frame *frame)
 /* From Python 3.11 a name has its class or its enclosing function before a dot. */
 static bool only_dispatches(const struct trace_frame *frame)
 {
+	/* PyTorch names these decorators' frames after their context, such as no_grad. */
+	if (find(frame->file, "/torch/utils/_contextlib.py"))
+		return true;
 	struct trace_bytes name = frame->function;
 	const char *dot = name.size ? memrchr(name.data, '.', name.size) : NULL;
 	if (dot)

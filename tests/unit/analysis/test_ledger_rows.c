@@ -188,12 +188,39 @@ TEST(thinning_a_long_job_keeps_its_figures_and_its_one_slow_step)
 	assert_non_null(strstr(whole, "1 of 19999 steps is far slower"));
 }
 
+/* The main thread imports, and then waits while each of four threads takes ten steps in Python. */
+TEST(a_server_is_followed_from_one_requests_thread_to_the_next)
+{
+	ACTOR(server);
+	import_torch(&server, 2000);
+	for (uint32_t request = 0; request < 4; request++) {
+		server.script.lane = 2 + request;
+		script_thread(&server.script, OTHER_TID + request);
+		for (int step = 0; step < 10; step++) {
+			sample_stretch(&server, OTHER_TID + request, "running", OTHER_TID + request, 50,
+			               LOOP);
+			in_state(&server, "lock", 50, "<module> train.py 95");
+			end_step(&server);
+		}
+	}
+	server.script.lane = 1;
+	ANALYSED *analysis = analyse(end_acting(&server), (struct analysis_options){0});
+	AUTO_LEDGER struct ledger ledger = {0};
+	assert_int_equal(ledger_make(analysis, analysis->processes.items[0], &ledger, &(struct error){0}), 0);
+	struct ledger_filter serving = {STEADY_TRAINING, .causes = ONLY(CAUSE_PYTHON)};
+	struct ledger_filter starting = {.activities = ONLY(ACTIVITY_STARTUP),
+	                                 .threads = ONLY(LEDGER_STEPPING)};
+	assert_sum(round(ledger_stacks_ns(&ledger, serving) / NS_PER_MS), 39 * 50);
+	assert_sum(round(ledger_stacks_ns(&ledger, starting) / NS_PER_MS), 2000 + 50);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(each_instant_has_one_row_whatever_was_recorded),
 		cmocka_unit_test(samples_do_not_stand_for_a_long_time_in_which_none_was_taken),
 		cmocka_unit_test(the_rows_add_up_however_spans_and_samples_overlap),
+		cmocka_unit_test(a_server_is_followed_from_one_requests_thread_to_the_next),
 		cmocka_unit_test(the_restarts_of_a_job_add_up),
 		cmocka_unit_test(start_up_is_split_by_import_and_function),
 		cmocka_unit_test(thinning_a_long_job_keeps_its_figures_and_its_one_slow_step),

@@ -57,8 +57,10 @@ static void add_hottest(struct findings *findings, const struct job_grids *jobs)
 	free(spots.items);
 }
 
-static char *explain_rest(const struct job_grids *jobs)
+static char *explain_rest(const struct analysis *analysis, const struct job_grids *jobs)
 {
+	if (analysis->options.steps.ranges.count)
+		return xstrdup("all but the steps that were chosen");
 	struct ledger_filter rest = {.activities = ONLY(ACTIVITY_REST), .threads = ONLY(LEDGER_STEPPING)};
 	const struct member *first = jobs->members.items[0];
 	if (!(ledger_stacks_ns(&first->ledger, rest) > 0))
@@ -81,5 +83,5 @@ void findings_add_overview(struct findings *findings, const struct job_grids *jo
 	add_rows(findings, jobs);
 	add_hottest(findings, jobs);
 	if (jobs->members.count)
-		findings->rest = explain_rest(jobs);
+		findings->rest = explain_rest(jobs->list.items[0].analysis, jobs);
 }

@@ -142,7 +142,7 @@ bool host_time_is_a_cost(struct findings *findings, const struct member *member,
 	else if (ledger->has_unseen_gpu && share < MIN_SHARE_BESIDE_UNSEEN_GPU)
 		remedy = "The GPU may hide that; record with the source gpu to see whether it does.";
 	if (remedy)
-		findings_note(findings, xasprintf("The thread that trains %s for %.0f%% of the time. %s",
+		findings_note(findings, xasprintf("The thread that steps %s for %.0f%% of the time. %s",
 		                                  cause == CAUSE_PYTHON ? "runs Python" : "is blocked",
 		                                  100 * share, remedy));
 	return !remedy;

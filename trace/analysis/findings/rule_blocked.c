@@ -97,8 +97,8 @@ void rule_blocked(struct findings *findings, struct job_grid *job)
 	else
 		finding_title(finding, "%s %s", who, words->doing);
 	finding_evidence(finding, "The %s is blocked for %s %s%s.",
-	                 job->is_stepless ? "main thread" : "thread that trains", TIME(cost_ns),
-	                 per_step(job), job->has_device ? ", while the GPU has nothing to do" : "");
+	                 job->is_stepless ? "main thread" : "thread that steps", TIME(cost_ns), per_step(job),
+	                 job->has_device ? ", while the GPU has nothing to do" : "");
 	if (member->ledger.has_unseen_gpu)
 		finding_evidence(finding,
 		                 "The GPU's work was not recorded, and may hide a part of that time.");

@@ -175,7 +175,7 @@ void rule_cpu_contention(struct findings *findings, struct job_grid *job)
 	struct finding *finding =
 		finding_add(findings, job, "cpu_contention", unreported_wait_ns(job, member));
 	finding_blame_row(finding, job, core_wait);
-	finding_evidence(finding, "The thread that trains is ready to run but has no core for %s %s.",
+	finding_evidence(finding, "The thread that steps is ready to run but has no core for %s %s.",
 	                 TIME(wait_ns), per_step(job));
 	finding_number(finding, "core_wait_ns", wait_ns);
 	describe(finding, job, member, &use);

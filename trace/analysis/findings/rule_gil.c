@@ -75,7 +75,7 @@ void rule_gil_contention(struct findings *findings, struct job_grid *job)
 	struct finding *finding = finding_add(findings, job, "gil_contention", wait_ns);
 	finding_blame_row(finding, job, gil_wait);
 	finding_title(finding, "Another thread keeps the GIL from %s", blamed_phrase(finding, job).text);
-	finding_evidence(finding, "The thread that trains waits %s %s for the GIL%s.", TIME(wait_ns),
+	finding_evidence(finding, "The thread that steps waits %s %s for the GIL%s.", TIME(wait_ns),
 	                 per_step(job), job->is_pytorch ? ", which it needs back after every operator" : "");
 	name_holder(finding, member);
 	AUTO_STACK_TIMES struct stack_times holders = {0};

@@ -10,8 +10,8 @@
 /* One window of the process. */
 struct window {
 	const struct trace_process *source;
-	const struct trace_lane *stepping_lane; /* NULL if it has no events at all */
-	int64_t begin_ns, end_ns;               /* without what an earlier window has too */
+	const struct trace_lane *driving_lane; /* NULL if it has steps, which tell, or no events */
+	int64_t begin_ns, end_ns;              /* without what an earlier window has too */
 };
 
 struct books {

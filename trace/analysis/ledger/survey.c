@@ -5,6 +5,7 @@
 #include "marks.h"
 #include "phase.h"
 #include "shm_steps.h"
+#include "stepper.h"
 #include "system_counters.h"
 #include "trace_args.h"
 #include "units.h"
@@ -15,18 +16,10 @@ enum {
 	MAX_MARKS = 4096, /* distinct ones; further ones still make stints */
 };
 
-enum claim {
-	CLAIM_NONE,
-	CLAIM_HAS_SPANS,
-	CLAIM_IS_MAIN,
-	CLAIM_RUNS_MODEL,
-	CLAIM_STEPS,
-};
-
 struct survey {
 	struct books *books;
 	struct window *window;
-	enum claim claim; /* of the stepping lane so far */
+	struct stepper stepper;
 	bool has_watchdog;
 	int64_t last_event_ns; /* other than the watchdog's */
 	int64_t device_until_ns;
@@ -131,7 +124,7 @@ static void add_mark(struct survey *survey, const struct trace_event *event, enu
 		return;
 	}
 	enum ledger_activity activity = activity_of_mark(mark);
-	if (activity == ACTIVITY_TRAINING || event->lane != survey->window->stepping_lane)
+	if (activity == ACTIVITY_TRAINING || event->lane != survey->stepper.lane)
 		return;
 	books->ledger->has_framework |= mark == MARK_COMPILATION;
 	size_t count = books->calendar.stints.count;
@@ -183,7 +176,7 @@ static void add_sample(struct survey *survey, const struct trace_event *sample)
 		books->ledger->has_unseen_gpu = true;
 	if (traits & STACK_PINS_MEMORY)
 		books->ledger->pins_memory = true;
-	if (sample->lane != survey->window->stepping_lane)
+	if (sample->lane != survey->stepper.lane)
 		return;
 	bool may_wait_for_work = (traits & STACK_PROMPT) || sample->end_ns > survey->idle_from_ns;
 	if (may_wait_for_work && thread_is_blocked(thread_state_named(sample->text)))
@@ -234,29 +227,6 @@ static void add_span(struct survey *survey, const struct trace_event *span)
 	survey->last_phase_ns = MAX(survey->last_phase_ns, span->end_ns);
 }
 
-/* How strongly an event says that its thread drives the job. */
-static enum claim claim_of(const struct window *window, const struct trace_event *event)
-{
-	if (event->lane->is_stream)
-		return CLAIM_NONE;
-	if (event->type == TRACE_EVENT_STEP)
-		return CLAIM_STEPS;
-	if (event->type == TRACE_EVENT_SPAN && event->kind == TRACE_KIND_FORWARD)
-		return CLAIM_RUNS_MODEL;
-	if (event->lane->tid == window->source->inner_pid)
-		return CLAIM_IS_MAIN;
-	return event->type == TRACE_EVENT_SPAN ? CLAIM_HAS_SPANS : CLAIM_NONE;
-}
-
-static void find_stepping_lane(struct survey *survey, const struct trace_event *event)
-{
-	enum claim claim = claim_of(survey->window, event);
-	if (claim > survey->claim || claim == CLAIM_STEPS) {
-		survey->claim = claim;
-		survey->window->stepping_lane = event->lane;
-	}
-}
-
 static int visit(void *context, const struct trace_event *event)
 {
 	struct survey *survey = context;
@@ -266,7 +236,7 @@ static int visit(void *context, const struct trace_event *event)
 	}
 	if (event->type <= TRACE_EVENT_CALL || event->type == TRACE_EVENT_SAMPLE || is_device_work(event))
 		survey->last_event_ns = MAX(survey->last_event_ns, event->end_ns);
-	find_stepping_lane(survey, event);
+	stepper_follow(&survey->stepper, survey->window->source, event);
 	if (event->type == TRACE_EVENT_SAMPLE) {
 		add_sample(survey, event);
 	} else if (gpu_lead_of(event) != LEAD_NONE) {
@@ -334,6 +304,8 @@ int books_survey(struct books *books, struct window *window, struct error *err)
 	/* A watchdog goes on asking after the job has done its last, which lengthens an imported trace. */
 	if (survey.has_watchdog)
 		window->end_ns = MIN(window->end_ns, survey.last_event_ns);
+	if (survey.stepper.claim != CLAIM_STEPS)
+		window->driving_lane = survey.stepper.lane;
 	find_steady_period(&survey);
 	return result;
 }

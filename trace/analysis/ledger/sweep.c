@@ -3,6 +3,7 @@
 #include "gpu_leads.h"
 #include "operator_uses.h"
 #include "phase.h"
+#include "stepper.h"
 #include "units.h"
 
 /* Calling an operator from Python takes about this long, whatever it computes. */
@@ -15,6 +16,7 @@ enum {
 struct sweep {
 	struct books *books;
 	const struct window *window;
+	struct stepper stepper;
 	int64_t now_ns;
 	struct moment moment;
 	int64_t until_ns[SCENES]; /* for how long the spans seen so far make each scene possible */
@@ -78,7 +80,7 @@ static bool is_background(const struct trace_event *event)
 
 static enum scene scene_of_operator(const struct sweep *sweep, const struct trace_event *event)
 {
-	if (event->lane == sweep->window->stepping_lane)
+	if (event->lane == sweep->stepper.lane)
 		return SCENE_OPERATOR;
 	return is_background(event) ? SCENE_BARE : SCENE_HELPED;
 }
@@ -89,12 +91,12 @@ static enum scene scene_of_collective(const struct sweep *sweep, const struct tr
 	bool on_host = traits_of(&books->traits, span) & TRAIT_HOST_BACKEND;
 	if (books->ledger->process->has_communication_kernels && !on_host)
 		return SCENE_BARE; /* it only launches a kernel */
-	return span->lane == sweep->window->stepping_lane ? SCENE_COLLECTIVE : SCENE_EXCHANGE;
+	return span->lane == sweep->stepper.lane ? SCENE_COLLECTIVE : SCENE_EXCHANGE;
 }
 
 static enum scene scene_of_span(const struct sweep *sweep, const struct trace_event *span)
 {
-	bool is_own = span->lane == sweep->window->stepping_lane;
+	bool is_own = span->lane == sweep->stepper.lane;
 	switch (span->kind) {
 	case TRACE_KIND_OPERATOR:
 		return scene_of_operator(sweep, span);
@@ -118,7 +120,7 @@ static void add_call(struct sweep *sweep, const struct trace_event *call)
 	struct traits *traits = &sweep->books->traits;
 	if (is_watchdog_call(traits, call))
 		return;
-	if (call->lane != sweep->window->stepping_lane || !(traits_of(traits, call) & TRAIT_WAITS)) {
+	if (call->lane != sweep->stepper.lane || !(traits_of(traits, call) & TRAIT_WAITS)) {
 		open_scene(sweep, scene_of_operator(sweep, call), call);
 		return;
 	}
@@ -207,7 +209,7 @@ static void add_span(struct sweep *sweep, const struct trace_event *span)
 	if (scene == SCENE_PHASE)
 		overtake_collective(sweep, span);
 	open_scene(sweep, scene, span);
-	if (span->lane == sweep->window->stepping_lane && span->begin_ns >= sweep->window->begin_ns)
+	if (span->lane == sweep->stepper.lane && span->begin_ns >= sweep->window->begin_ns)
 		note_stepping_span(sweep, span);
 }
 
@@ -241,17 +243,22 @@ static struct scene_view view_of(struct sweep *sweep, const struct trace_event *
 
 static void add_sample(struct sweep *sweep, const struct trace_event *sample)
 {
-	if (sample->lane != sweep->window->stepping_lane) {
+	if (sample->lane != sweep->stepper.lane) {
 		books_add_other_sample(sweep->books, sweep->window, sample, LEDGER_OTHER_THREAD);
 		return;
 	}
 	struct scene_view view = view_of(sweep, sample);
-	books_add_stepping_sample(sweep->books, sweep->window, sample, &view);
+	/* A long sample may reach back to when another thread stepped. */
+	struct window own_time = *sweep->window;
+	own_time.begin_ns = MAX(own_time.begin_ns, sweep->stepper.since_ns);
+	books_add_stepping_sample(sweep->books, &own_time, sample, &view);
 }
 
 static int visit(void *context, const struct trace_event *event)
 {
 	struct sweep *sweep = context;
+	if (!sweep->window->driving_lane)
+		stepper_follow(&sweep->stepper, sweep->window->source, event);
 	if (event->type <= TRACE_EVENT_CALL)
 		note_phase(sweep, event);
 	if (event->type == TRACE_EVENT_SPAN)
@@ -273,6 +280,7 @@ int books_sweep(struct books *books, const struct window *window, struct error *
 {
 	struct sweep sweep = {.books = books,
 	                      .window = window,
+	                      .stepper.lane = window->driving_lane,
 	                      .now_ns = window->begin_ns,
 	                      .moment.until_ns = INT64_MIN,
 	                      .last_pass = PHASE_OTHER};

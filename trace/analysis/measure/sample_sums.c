@@ -20,6 +20,7 @@ struct open_phase {
 struct sampling {
 	struct intern_table thread_keys, sum_keys;
 	ARRAY(struct open_phase) phases; /* of the thread that steps, the outermost first */
+	ARRAY(bool) has_stepped;         /* by lane */
 };
 
 double thread_sampled_ns(const struct sampled_thread *thread)
@@ -86,6 +87,8 @@ static void begin(struct measure *measure)
 	if (!measure->sampling)
 		measure->sampling = xcalloc(1, sizeof *measure->sampling);
 	measure->sampling->phases.count = 0;
+	free(measure->sampling->has_stepped.items);
+	memset(&measure->sampling->has_stepped, 0, sizeof measure->sampling->has_stepped);
 }
 
 /* ---- What a sample fell in ---- */
@@ -103,6 +106,8 @@ static enum analysis_phase stepping_phase_at(struct sampling *sampling, int64_t 
 
 static void follow_phases(struct measure *measure, const struct trace_event *event, struct frame *frame)
 {
+	if (event->type == TRACE_EVENT_STEP)
+		*ARRAY_AT(&measure->sampling->has_stepped, event->lane->index) = true;
 	if (!frame->opens_phase || event->lane != measure->stepping_lane)
 		return;
 	stepping_phase_at(measure->sampling, event->begin_ns);
@@ -193,7 +198,8 @@ static struct selected_time split_by_steps(const struct measure *measure, const 
 static bool leads(const struct measure *measure, const struct trace_lane *lane)
 {
 	if (measure->stepping_lane)
-		return lane == measure->stepping_lane;
+		return lane == measure->stepping_lane ||
+		       *ARRAY_AT(&measure->sampling->has_stepped, lane->index);
 	return lane->tid == measure->source->inner_pid || lane->tid == measure->source->pid;
 }
 
@@ -273,6 +279,7 @@ static void finish(struct measure *measure)
 	intern_done(&sampling->thread_keys);
 	intern_done(&sampling->sum_keys);
 	free(sampling->phases.items);
+	free(sampling->has_stepped.items);
 	free(sampling);
 }
 

@@ -153,6 +153,7 @@ static void add_step_phases(struct view *view, const struct analysis_process *pr
 	view_number(view, "gc", "GC", UNIT_TIME | optional, values[STEP_GC]);
 	view_number(view, "waiting", "Waiting", UNIT_TIME | optional, values[STEP_WAITING]);
 	view_number(view, "samples", "Samples", UNIT_COUNT | optional, values[STEP_SAMPLE_COUNT]);
+	view_number(view, "tokens", "Tokens", UNIT_COUNT | optional, values[STEP_TOKEN_COUNT]);
 	view_number(view, "host_memory_bytes", "CPU memory", UNIT_BYTES | optional,
 	            step->end_bytes[PLACE_HOST]);
 	view_number(view, "device_memory_bytes", "GPU memory", UNIT_BYTES | optional,
