@@ -30,6 +30,11 @@ def job(width, length):
     return sys.executable, "-c", JOB, Path(__file__).parent, width, length
 
 
+def children_cpu_s():
+    times = os.times()
+    return times.children_user + times.children_system
+
+
 def report(title, waited_s, length_s, folder):
     print(f"{title}: {waited_s:.1f} s, which is {waited_s / length_s:.2f} of {length_s:.1f} s (goal: 0.1)")
     for file in sorted(folder.iterdir()):
@@ -42,12 +47,13 @@ def stop_after_all_sources(rig):
     trainer.stdout.readline()
     rig.start(*ALL_SOURCES)
     time.sleep(CAPTURE_S)
-    began = time.monotonic()
+    began, cpu_before_s = time.monotonic(), children_cpu_s()
     stop = rig.spawn(PROFCTL, "stop", "-o", rig.folder / "stop", "--json")
     (trace,) = json.load(stop.stdout)["traces"]
     stop.wait()
     title = f"stop after {trace['events']:,} events, with {trace['dropped']:,} lost"
     report(title, time.monotonic() - began, CAPTURE_S, rig.folder / "stop")
+    print(f"  {children_cpu_s() - cpu_before_s:.1f} s of CPU time")
     trainer.kill()
 
 

@@ -83,6 +83,11 @@ TEST(names_the_library_call_behind_its_wrappers)
 	struct trace_frame call = {.caller = &inner, .function = text("Linear.forward"), .file = file};
 	assert_ptr_equal(user_place_of(&call).library, &call);
 	assert_ptr_equal(user_place_of(&inner).library, &outer);
+	inner.function = text("no_grad");
+	inner.file = text("/env/site-packages/torch/utils/_contextlib.py");
+	call.caller = &inner;
+	inner.caller = &user;
+	assert_ptr_equal(user_place_of(&call).library, &call);
 }
 
 TEST(knows_each_state_by_its_name)
