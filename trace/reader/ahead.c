@@ -1,12 +1,9 @@
 /* Sorts the processes that will be walked next on a thread, while the caller walks the one before.
  *
- * Only one sort runs at a time, so most of the reader's state needs no guard. Walks also read the names,
- * stacks and warnings. So the thread adds to those only in its turn, which is while the caller waits for it.
- * The ranks of a job seldom add any after the first. */
-#include <errno.h>
-#include <pthread.h>
-
+ * Only one sort runs at a time, so most of the reader's state needs no guard; turn.h covers the rest. The
+ * ranks of a job seldom need a turn after the first, as they have the same names. */
 #include "reader.h"
+#include "turn.h"
 
 /* The thread goes past small processes, such as a loader's workers, and stops after a large one. */
 enum {
@@ -24,20 +21,16 @@ struct sort_ahead {
 	ARRAY(struct planned) plan;
 	pthread_t thread;
 
-	pthread_mutex_t mutex;
-	pthread_cond_t changed;
+	struct turn turn;   /* its mutex guards what follows too */
 	size_t done, taken; /* of the plan */
-	bool is_sorting, is_paused, is_abandoned;
-	bool has_turn; /* until the end of the current sort */
-	int result;    /* a failure ends the plan */
+	bool is_sorting;
+	int result; /* a failure ends the plan */
 	struct error error;
 };
 
-static _Thread_local struct sort_ahead *own; /* NULL on the caller's thread */
-
 static void wait_for_change(struct sort_ahead *ahead)
 {
-	pthread_cond_wait(&ahead->changed, &ahead->mutex);
+	pthread_cond_wait(&ahead->turn.changed, &ahead->turn.mutex);
 }
 
 /* ---- The thread ---- */
@@ -47,7 +40,8 @@ static bool may_sort(const struct sort_ahead *ahead)
 	uint64_t ready_bytes = 0;
 	for (size_t i = ahead->taken; i < ahead->done; i++)
 		ready_bytes += ahead->plan.items[i].process->bytes;
-	return !ahead->is_paused && ahead->done - ahead->taken < MAX_READY && ready_bytes < MAX_READY_BYTES;
+	return !ahead->turn.is_paused && ahead->done - ahead->taken < MAX_READY &&
+	       ready_bytes < MAX_READY_BYTES;
 }
 
 static int sort(struct sort_ahead *ahead, struct planned *next)
@@ -60,47 +54,26 @@ static int sort(struct sort_ahead *ahead, struct planned *next)
 
 static void *follow_plan(void *context)
 {
-	struct sort_ahead *ahead = own = context;
-	pthread_mutex_lock(&ahead->mutex);
-	while (ahead->done < ahead->plan.count && ahead->result == 0 && !ahead->is_abandoned) {
+	struct sort_ahead *ahead = context;
+	turn_join(&ahead->turn);
+	pthread_mutex_lock(&ahead->turn.mutex);
+	while (ahead->done < ahead->plan.count && ahead->result == 0 && !ahead->turn.is_abandoned) {
 		if (!may_sort(ahead)) {
 			wait_for_change(ahead);
 			continue;
 		}
 		ahead->is_sorting = true;
-		pthread_mutex_unlock(&ahead->mutex);
+		pthread_mutex_unlock(&ahead->turn.mutex);
 		int result = sort(ahead, &ahead->plan.items[ahead->done]);
-		pthread_mutex_lock(&ahead->mutex);
+		pthread_mutex_lock(&ahead->turn.mutex);
 		ahead->is_sorting = false;
-		ahead->has_turn = false;
+		ahead->turn.is_granted = false;
 		ahead->result = result;
 		ahead->done += result == 0;
-		pthread_cond_broadcast(&ahead->changed);
+		pthread_cond_broadcast(&ahead->turn.changed);
 	}
-	pthread_mutex_unlock(&ahead->mutex);
+	pthread_mutex_unlock(&ahead->turn.mutex);
 	return NULL;
-}
-
-void ahead_wait_for_turn(void)
-{
-	if (!own)
-		return;
-	pthread_mutex_lock(&own->mutex);
-	while (!own->has_turn)
-		wait_for_change(own);
-	pthread_mutex_unlock(&own->mutex);
-}
-
-int ahead_report(const struct trace_reader *reader, const struct reader_process *process, double share)
-{
-	if (!own)
-		return reader_report(reader, process, share);
-	pthread_mutex_lock(&own->mutex);
-	bool is_abandoned = own->is_abandoned, is_awaited = own->has_turn && !own->is_paused;
-	pthread_mutex_unlock(&own->mutex);
-	if (is_abandoned)
-		return -ECANCELED;
-	return is_awaited ? reader_report(reader, process, share) : 0;
 }
 
 /* ---- The caller ---- */
@@ -111,8 +84,8 @@ void trace_read_ahead(struct trace *trace, const struct trace_process *process)
 	if (!reader->ahead) {
 		reader->ahead = xcalloc(1, sizeof *reader->ahead);
 		*reader->ahead = (struct sort_ahead){.reader = reader,
-		                                     .mutex = PTHREAD_MUTEX_INITIALIZER,
-		                                     .changed = PTHREAD_COND_INITIALIZER};
+		                                     .turn.mutex = PTHREAD_MUTEX_INITIALIZER,
+		                                     .turn.changed = PTHREAD_COND_INITIALIZER};
 	}
 	struct reader_process *planned = (struct reader_process *)trace->processes.items[process->index];
 	if (planned != reader->sorted.process || reader->ahead->plan.count)
@@ -124,11 +97,11 @@ void trace_stop_reading_ahead(struct trace *trace)
 	struct trace_reader *reader = trace->reader;
 	AUTO_FREE struct sort_ahead *ahead = reader->ahead;
 	if (reader->reads_ahead) {
-		pthread_mutex_lock(&ahead->mutex);
-		ahead->is_abandoned = true;
-		ahead->has_turn = true;
-		pthread_cond_broadcast(&ahead->changed);
-		pthread_mutex_unlock(&ahead->mutex);
+		pthread_mutex_lock(&ahead->turn.mutex);
+		ahead->turn.is_abandoned = true;
+		ahead->turn.is_granted = true;
+		pthread_cond_broadcast(&ahead->turn.changed);
+		pthread_mutex_unlock(&ahead->turn.mutex);
 		pthread_join(ahead->thread, NULL);
 		for (size_t i = ahead->taken; i < ahead->done; i++)
 			sorted_process_done(&ahead->plan.items[i].sorted);
@@ -141,10 +114,10 @@ void trace_stop_reading_ahead(struct trace *trace)
 
 static int take_next(struct sort_ahead *ahead, struct sorted_process *ret_sorted, struct error *err)
 {
-	pthread_mutex_lock(&ahead->mutex);
+	pthread_mutex_lock(&ahead->turn.mutex);
 	while (ahead->taken == ahead->done && ahead->result == 0) {
-		ahead->has_turn = true;
-		pthread_cond_broadcast(&ahead->changed);
+		ahead->turn.is_granted = true;
+		pthread_cond_broadcast(&ahead->turn.changed);
 		wait_for_change(ahead);
 	}
 	int result = 0;
@@ -154,21 +127,21 @@ static int take_next(struct sort_ahead *ahead, struct sorted_process *ret_sorted
 		result = ahead->result;
 		*err = ahead->error;
 	}
-	pthread_cond_broadcast(&ahead->changed);
-	pthread_mutex_unlock(&ahead->mutex);
+	pthread_cond_broadcast(&ahead->turn.changed);
+	pthread_mutex_unlock(&ahead->turn.mutex);
 	return result;
 }
 
 /* A pause begins once the current sort has ended. */
 static void set_paused(struct sort_ahead *ahead, bool is_paused)
 {
-	pthread_mutex_lock(&ahead->mutex);
-	ahead->is_paused = is_paused;
-	ahead->has_turn = ahead->is_sorting;
-	pthread_cond_broadcast(&ahead->changed);
+	pthread_mutex_lock(&ahead->turn.mutex);
+	ahead->turn.is_paused = is_paused;
+	ahead->turn.is_granted = ahead->is_sorting;
+	pthread_cond_broadcast(&ahead->turn.changed);
 	while (ahead->is_sorting)
 		wait_for_change(ahead);
-	pthread_mutex_unlock(&ahead->mutex);
+	pthread_mutex_unlock(&ahead->turn.mutex);
 }
 
 int reader_make_sorted(struct trace_reader *reader, struct reader_process *process, struct error *err)

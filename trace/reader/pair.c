@@ -5,6 +5,7 @@
 #include "demangle.h"
 #include "files.h"
 #include "pair.h"
+#include "turn.h"
 
 enum {
 	MAX_OPEN_BYTES = 16 << 20
@@ -260,6 +261,17 @@ static int add_block(struct pairing *pairing, uint64_t offset, struct error *err
 	return result ?: sorter_result(pairing->rows, err) ?: sorter_result(pairing->device, err);
 }
 
+static int report_blocks(const struct pairing *pairing, size_t done)
+{
+	enum turn_state state = turn_state();
+	if (state == TURN_ABANDONED)
+		return -ECANCELED;
+	if (state == TURN_AHEAD)
+		return 0;
+	double share = (double)done / (double)pairing->process->blocks.count;
+	return reader_report(pairing->reader, pairing->process, READER_SORTED_SHARE * share);
+}
+
 static int add_blocks(struct pairing *pairing, struct error *err)
 {
 	const struct reader_process *process = pairing->process;
@@ -273,9 +285,7 @@ static int add_blocks(struct pairing *pairing, struct error *err)
 		if (result < 0)
 			error_wrap(err, result, "cannot read %s", file->model.path);
 		else
-			result =
-				ahead_report(pairing->reader, process,
-			                     READER_SORTED_SHARE * (double)i / (double)process->blocks.count);
+			result = report_blocks(pairing, i);
 	}
 	if (reopen)
 		fd_close(&file->fd);

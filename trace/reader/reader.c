@@ -8,6 +8,7 @@
 #include "annotations.h"
 #include "demangle.h"
 #include "kernel_names.h"
+#include "turn.h"
 
 enum {
 	MAX_INLINE_NAME_BYTES = 8 << 20,
@@ -34,7 +35,7 @@ void reader_warn(struct trace_reader *reader, const struct reader_file *file, co
 	va_end(args);
 	AUTO_FREE char *text = xasprintf("%s: %s", file->model.path, message.text);
 	struct trace *trace = reader->trace;
-	ahead_wait_for_turn();
+	turn_wait();
 	if (trace->warnings.count == MAX_WARNINGS)
 		return;
 	for (size_t i = 0; i < trace->warnings.count; i++)
@@ -68,7 +69,7 @@ uint32_t reader_name(struct trace_reader *reader, const char *text, size_t bytes
 	uint32_t name;
 	if (intern_find(&reader->names, text, bytes, &name))
 		return name;
-	ahead_wait_for_turn();
+	turn_wait();
 	return intern(&reader->names, text, bytes);
 }
 

@@ -197,11 +197,6 @@ int reader_sort_process(struct trace_reader *reader, struct reader_process *proc
 /* Fills `reader->sorted` with the rows of the process, which may have been sorted ahead. */
 int reader_make_sorted(struct trace_reader *reader, struct reader_process *process, struct error *err);
 
-/* A sort calls this before it changes what a walk may be reading, and reports its progress through the other.
- */
-void ahead_wait_for_turn(void);
-int ahead_report(const struct trace_reader *reader, const struct reader_process *process, double share);
-
 /* ---- join.c ---- */
 
 /* The first and last call of a window, by which activity with no call is placed in it or not. */

@@ -1,5 +1,6 @@
 /* The trace's stacks: one tree of frames for all its processes, in which equal stacks are one node. */
 #include "reader.h"
+#include "turn.h"
 
 enum {
 	FRAME_BYTES = 160, /* a frame, with its key and its place in each table */
@@ -42,7 +43,7 @@ const struct trace_frame *reader_stored_stack(struct trace_reader *reader,
 		return NULL;
 	if (stack <= process->stacks.count)
 		return process->stacks.items[stack - 1];
-	ahead_wait_for_turn();
+	turn_wait();
 	return find_frame(reader, NULL, reader_name(reader, unknown, strlen(unknown)), TRACE_NAME_NONE, 0);
 }
 
