@@ -140,6 +140,26 @@ TEST(a_busy_machine_does_not_hide_a_loop_over_tiny_operators)
 	             "above all in 'forward', takes 25% of the time in which the job has a core");
 }
 
+EXTRA(exchanges_slowly)
+{
+	SPAN_FOR(actor, COMMUNICATION, "all_reduce", 150);
+	in_state(actor, "socket", 150, LOG);
+}
+
+EXTRA(exchanges_on_a_busy_machine)
+{
+	SPAN_FOR(actor, COMMUNICATION, "all_reduce", 150);
+	in_state(actor, "socket", 10, LOG);
+	in_state(actor, "runnable", 140, LOG);
+	in_state(actor, "runnable", 200, MODEL);
+}
+
+TEST(a_collective_that_waits_for_cores_is_not_slow_itself)
+{
+	assert_acted(exchanges_slowly, "exposed_communication log:70", NULL);
+	assert_acted(exchanges_on_a_busy_machine, "cpu_contention forward:20 log:70", NULL);
+}
+
 #define SAVE LOOP ";store train.py 80;savez " NUMPY "lib/_npyio_impl.py 600;write " STDLIB "zipfile.py 9"
 
 EXTRA(saves_arrays)
@@ -276,6 +296,7 @@ int main(void)
 		cmocka_unit_test(a_helper_counts_with_its_python_and_its_operators),
 		cmocka_unit_test(the_data_the_loss_and_the_update_belong_to_the_model),
 		cmocka_unit_test(a_busy_machine_does_not_hide_a_loop_over_tiny_operators),
+		cmocka_unit_test(a_collective_that_waits_for_cores_is_not_slow_itself),
 		cmocka_unit_test(arrays_that_a_job_saves_are_checkpoints),
 		cmocka_unit_test(no_time_counts_in_two_findings),
 		cmocka_unit_test(a_collection_outside_training_is_no_pause),

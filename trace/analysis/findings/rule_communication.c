@@ -2,6 +2,7 @@
  * others also wait for that rank. */
 #include "job_layout.h"
 #include "lateness.h"
+#include "rows.h"
 #include "traits.h"
 
 #define MIN_EXPOSED_SHARE 0.10
@@ -149,10 +150,23 @@ static double core_wait_ns(const struct job_grid *job)
 	return job->reported_cpu ? most_ns : 0;
 }
 
+/* A collective on the host goes on only while the rank that is worst off has a core. */
+static double share_with_cores(const struct job_grid *job)
+{
+	double least = 1;
+	for (size_t i = 0; i < job->width && !job->has_device; i++) {
+		const struct member *member = job->members.items[i];
+		double step_ns = row_step_ns(member, (struct ledger_filter){STEADY_WORK});
+		if (step_ns > 0)
+			least = fmin(least, unhindered_step_ns(member) / step_ns);
+	}
+	return least;
+}
+
 void rule_communication(struct findings *findings, struct job_grid *job)
 {
 	struct series exposed = exposed_series(job);
-	double cost_ns = exposed.median - job->redundant_ns - core_wait_ns(job);
+	double cost_ns = (exposed.median - job->redundant_ns - core_wait_ns(job)) * share_with_cores(job);
 	if (cost_ns < MIN_EXPOSED_SHARE * job->step_ns)
 		return;
 	const struct member *last = last_to_arrive(job);
