@@ -5,7 +5,7 @@ import sys
 
 import pytest
 from harness import PROFCTL, Rig, read_traces, wait_until
-from torch_release import since
+from torch_release import RELEASE, since
 
 pytestmark = since(2, 8, "gloo's Flight Recorder")
 
@@ -74,7 +74,10 @@ def hangs(tmp_path_factory):
     with Rig(tmp_path_factory.mktemp("flight")) as rig:
         rig.start_daemon()
         command = PROFCTL, "run", "--no-history", "--", sys.executable, "-c", JOB, rig.folder / "store"
-        job = rig.spawn(*command, env={"GLOO_SOCKET_IFNAME": "lo"})
+        env = {"GLOO_SOCKET_IFNAME": "lo"}
+        if RELEASE < (2, 11):  # the recorder is off by default
+            env["TORCH_FR_BUFFER_SIZE"] = "2000"
+        job = rig.spawn(*command, env=env)
         stuck_host = look_at_hang(rig, job)
         print(file=job.stdin, flush=True)
         return stuck_host, look_at_hang(rig, job)
