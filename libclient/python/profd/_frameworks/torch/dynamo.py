@@ -55,5 +55,21 @@ def trace_spans() -> None:
         table[_native.Span] = trace_span
 
 
+def keep_methods_bound() -> None:
+    """At a graph break, PyTorch 2.12 would call a hooked method without its object."""
+    if not torch.__version__.startswith("2.12."):
+        return
+    variable_type: Any = torch._dynamo.variables.UserDefinedObjectVariable
+    resolve = variable_type.resolve_type_attr
+
+    def resolve_type_attr(self: Any, tx: Any, name: str, type_attr: object, source: Any) -> Any:
+        variable = resolve(self, tx, name, type_attr, source)
+        if type(type_attr) is _native.Hook:
+            variable.source = source
+        return variable
+
+    variable_type.resolve_type_attr = resolve_type_attr
+
+
 def install() -> None:
-    _imports.install_parts(trace_functions, trace_spans)
+    _imports.install_parts(trace_functions, trace_spans, keep_methods_bound)
