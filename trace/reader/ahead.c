@@ -158,10 +158,10 @@ int reader_make_sorted(struct trace_reader *reader, struct reader_process *proce
 	if (reader->sorted.process == process)
 		return 0;
 	sorted_process_done(&reader->sorted);
-	if (reader->reads_ahead)
-		set_paused(ahead, true);
+	if (!ahead || !reader->reads_ahead)
+		return reader_sort_process(reader, process, &reader->sorted, err);
+	set_paused(ahead, true);
 	int result = reader_sort_process(reader, process, &reader->sorted, err);
-	if (reader->reads_ahead)
-		set_paused(ahead, false);
+	set_paused(ahead, false);
 	return result;
 }
