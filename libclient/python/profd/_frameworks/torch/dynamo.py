@@ -56,8 +56,8 @@ def trace_spans() -> None:
 
 
 def keep_methods_bound() -> None:
-    """At a graph break, PyTorch 2.12 would call a hooked method without its object."""
-    if not torch.__version__.startswith("2.12."):
+    """At a graph break, PyTorch 2.12 to 2.14 would call a hooked method without its object."""
+    if not torch.__version__.startswith(("2.12.", "2.13.", "2.14.")):
         return
     variable_type: Any = torch._dynamo.variables.UserDefinedObjectVariable
     resolve = variable_type.resolve_type_attr
