@@ -50,7 +50,7 @@ def _publish(key: str) -> None:
 def _dump_entries(library: str) -> list[Entry] | None:
     """None if this release of PyTorch records nothing for that backend."""
     c10d = torch._C._distributed_c10d
-    if hasattr(c10d, "FlightRecorderHook"):
+    if torch.__version__ >= "2.15":  # it compares as a version; from then on, each backend has a recorder
         text = c10d._dump_fr_trace_json(True, False, library)
     elif library == "gloo" and hasattr(c10d, "_dump_fr_trace_json"):
         text = c10d._dump_fr_trace_json(True, False)
