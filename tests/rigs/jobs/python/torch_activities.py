@@ -7,6 +7,7 @@ import pickle
 import time
 
 import torch
+from gloo_group import leave_group
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
@@ -199,7 +200,7 @@ def inputs_of_any_form():
     with parallel.no_sync():
         parallel(torch.ones(2, 4)).sum().backward()
     parallel(torch.ones(3, 4)).sum().backward()
-    torch.distributed.destroy_process_group()
+    leave_group()
 
 
 def scaled(values):  # PLACE compiled
