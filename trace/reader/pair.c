@@ -309,10 +309,11 @@ int reader_sort_process(struct trace_reader *reader, struct reader_process *proc
 	struct trace_process *model = &process->model;
 	close_all(&pairing, model->state == TRACE_PROCESS_RUNNING ? TRACE_CUT : TRACE_UNFINISHED);
 	free(pairing.open.items);
-	if (!process->has_begin)
-		model->begin_ns = MIN(model->begin_ns, pairing.first_ns);
-	if (!process->has_end)
-		model->end_ns = MAX(model->end_ns, pairing.last_ns);
+	/* A later sort of the process writes nothing here, since a walk on another thread may be reading. */
+	if (!process->has_begin && pairing.first_ns < model->begin_ns)
+		model->begin_ns = pairing.first_ns;
+	if (!process->has_end && pairing.last_ns > model->end_ns)
+		model->end_ns = pairing.last_ns;
 
 	*ret_sorted =
 		(struct sorted_process){.process = process, .rows = pairing.rows, .last_id = pairing.last_id};
