@@ -66,7 +66,8 @@ def test_every_verb_takes_the_newest_run_and_can_take_another(host):
 
     assert (names(folder), names(folder, "--run", 1)) == ({"after": 4}, {"before": 3})
     assert names(folder, "--run", "all") == {"before": 3, "after": 4}
-    assert [as_json("diagnose", folder, *choice)["steps"] for choice in ([], ["--run", 1])] == [3, 2]
+    later = "--steps=1-"  # or a step 1 that the machine holds up would count as start-up
+    assert [as_json("diagnose", folder, later, *run)["steps"] for run in ([], ["--run", 1])] == [3, 2]
     for verb in "export", "merge":
         command = [verb, folder, "--format=csv", "-o", "-"]
         newest, oldest = profctl(*command), profctl(*command, "--run", 1)
@@ -78,7 +79,7 @@ def test_every_verb_takes_the_newest_run_and_can_take_another(host):
     assert old.name not in data_of(make_report(page, folder))["trace"]["files"]
     assert data_of(make_report(page, folder, "--run=1"))["trace"]["files"] == [old.name]
     assert old.name in as_json("summary", folder)["warnings"][1]
-    diff = as_json("diff", folder, folder, "--before-run", 1)
+    diff = as_json("diff", folder, folder, later, "--before-run", 1)
     assert (diff["before"]["steps"], diff["after"]["steps"]) == (2, 3)
     assert "choose with --before-run N" in profctl("diff", folder, old).stderr
     assert "Run 1, window 1" in profctl("merge", folder).stdout
