@@ -75,7 +75,7 @@ def test_a_traceback_names_the_cell_by_its_number(cells):
 
 def test_a_cell_with_no_steps_is_judged_as_a_whole(cells):
     findings = cells["stepless"]["outputs"]["display_data"]["data"]["text/plain"]
-    assert re.search(r"went:\n +work .*\n +blocked ", findings), findings
+    assert re.search(r"went:\n +work .*\n(    .*\n)*    blocked ", findings), findings
     assert re.search(r"they call:\n.*:3 in fetch\n", findings), findings
 
 

@@ -87,7 +87,8 @@ def test_the_overview_is_of_steady_steps_and_shows_where_the_time_went(browser, 
     assert len(browser.texts(in_card("Each step", ".beyond"))) == 1
     goodput = browser.texts(in_card("Goodput: what the run went into", ".shares > *"))
     assert goodput[:3] == ["Start-up", "5.00 s", "79.4%"]
-    assert "Blocked" in browser.texts(in_card("What training went into", ".shares > *"))
+    # The job has forward passes alone.
+    assert "Blocked" in browser.texts(in_card("What inference went into", ".shares > *"))
     assert browser.texts(".hottest > b")[0] == "46.2%"
     assert browser.texts(".hottest > p")[0].startswith("/job/train.py:10 in model, calling Layer.forward")
 
