@@ -59,7 +59,7 @@ def exact_ns(microseconds):
 
 
 def truncated_ns(microseconds):
-    """As Perfetto reads JSON, which now and then loses a nanosecond."""
+    """As Perfetto reads a duration in JSON, which now and then loses a nanosecond. It reads times exactly."""
     return int(microseconds * 1000)
 
 
@@ -73,9 +73,9 @@ def expected_slices(trace, to_ns):
             begun.append(each)
             continue
         frame = begun.pop()
-        duration = to_ns(each["ts"]) - to_ns(frame["ts"])
+        duration = exact_ns(each["ts"]) - exact_ns(frame["ts"])
         slices[
-            frame["cat"], frame["name"], to_ns(frame["ts"]), duration, len(begun) if duration else None
+            frame["cat"], frame["name"], exact_ns(frame["ts"]), duration, len(begun) if duration else None
         ] += 1
     for each in sorted(shown, key=lambda each: (each["ts"], -each.get("dur", 0))):
         begin, duration = exact_ns(each["ts"]), exact_ns(each.get("dur", 0))
@@ -85,7 +85,7 @@ def expected_slices(trace, to_ns):
         slices[
             each["cat"],
             each["name"],
-            to_ns(each["ts"]),
+            begin,
             to_ns(each.get("dur", 0)),
             len(ends) if duration else None,
         ] += 1
