@@ -129,6 +129,10 @@ static bool load_text(const struct pystack *python, uint64_t address, profd_name
 	struct pystack_text text;
 	if (!pystack_read_text(python, address, &text))
 		return false;
+	/* No name has a NUL, so the code was freed during the read, as a module's is at the end of its
+	 * import. */
+	if (memchr(text.utf8, '\0', text.bytes))
+		return false;
 	char tail[TAIL_BYTES];
 	ret_tail->bytes = text.stored_bytes < sizeof tail ? text.stored_bytes : sizeof tail;
 	ret_tail->address = text.stored_at + text.stored_bytes - ret_tail->bytes;
