@@ -48,6 +48,7 @@ def test_a_language_model(rig):
         expected = check_a_loop_of_its_own(server)
         check_generate(server, expected)
         check_that_tokens_are_those_returned(server)
+        check_requests_side_by_side(server)
         check_idle_time(rig, job)
         check_a_hang_in_a_request(rig, job)
         before = live(rig)["steps"]
@@ -82,6 +83,16 @@ def check_that_tokens_are_those_returned(server):
     assert len(set(lengths)) == 3
     unfinished = [sum(length > done for length in lengths) for done in range(NEW_TOKENS)]
     assert [step["tokens"] for step in steps] == unfinished
+    lengths, steps = server.steps_of("uneven_beams")
+    assert min(lengths) < len(steps) <= NEW_TOKENS
+    assert sum(step["tokens"] for step in steps) == sum(lengths)
+
+
+def check_requests_side_by_side(server):
+    """A step is one round of the three. The last to finish end one more, with the tokens that they add."""
+    _, steps = server.steps_of("together")
+    assert [step["stage"] for step in steps] == ["prefill"] + ["decode"] * NEW_TOKENS
+    assert [step["tokens"] for step in steps] == [1] + [3] * (NEW_TOKENS - 1) + [2]
 
 
 def check_idle_time(rig, job):

@@ -2,6 +2,7 @@
 
 import json
 import sys
+import threading
 
 import torch
 
@@ -37,15 +38,39 @@ def two_best_beams():
     return generate(sequences=2, num_beams=3, num_return_sequences=2)
 
 
-def uneven():
+def uneven(**options):
     """Its sequences end at different tokens. Returns how many each got before the padding."""
     prompts = [PROMPT, "a b c d a b c d a b c", "x y x y x y x y x y x"]
     inputs = tokenizer(prompts, return_tensors="pt")
     ends = [tokenizer.encode(word)[0] for word in (" three", " b")]
     tokens = language_model.generate(
-        **inputs, max_new_tokens=NEW_TOKENS, do_sample=False, pad_token_id=0, eos_token_id=ends
+        **inputs, max_new_tokens=NEW_TOKENS, do_sample=False, pad_token_id=1, eos_token_id=ends, **options
     )
-    return (tokens[:, inputs.input_ids.shape[1] :] != 0).sum(1).tolist()
+    return (tokens[:, inputs.input_ids.shape[1] :] != 1).sum(1).tolist()
+
+
+def uneven_beams():
+    return uneven(num_beams=3, num_return_sequences=2)
+
+
+class InTurn:
+    """Holds each of some requests until all have their next token, so that they run side by side."""
+
+    def __init__(self, requests):
+        self.barrier = threading.Barrier(requests)
+
+    def __call__(self, _tokens, scores):
+        self.barrier.wait()
+        return scores
+
+
+def together():
+    options = {"logits_processor": [InTurn(3)]}
+    threads = [threading.Thread(target=generate, kwargs=options) for _ in range(3)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
 
 
 def lookup():

@@ -21,17 +21,19 @@ static void set_up(struct finished_rows *finished, PyObject *is_done)
 	finished->newest = (const volatile bool *)(uintptr_t)address;
 }
 
-long finished_rows_add(struct finished_rows *finished, PyObject *is_done)
+long finished_rows_add(struct finished_rows *finished, PyObject *is_done, long prompts)
 {
 	if (!finished->is_set_up)
 		set_up(finished, is_done);
-	if (!finished->start_copy)
+	if (!finished->start_copy || prompts < 1 || prompts > finished->rows)
 		return 0;
 	/* A flag is set only in the iteration that ends its sequence. */
+	long rows_per_prompt = finished->rows / prompts;
 	long count = 0;
-	for (long row = 0; row < finished->rows; row++) {
-		finished->ended[row] |= finished->newest[row];
-		count += finished->ended[row];
+	for (long prompt = 0; prompt < prompts; prompt++) {
+		for (long row = prompt * rows_per_prompt; row < (prompt + 1) * rows_per_prompt; row++)
+			finished->ended[prompt] |= finished->newest[row];
+		count += finished->ended[prompt];
 	}
 	PyObject *non_blocking = Py_True;
 	AUTO_OBJECT PyObject *copy =

@@ -11,11 +11,12 @@ struct finished_rows {
 	bool is_set_up;
 	PyObject *start_copy; /* it keeps the flags' memory alive; NULL if they cannot be followed */
 	const volatile bool *newest;
-	bool *ended;
+	bool *ended; /* by prompt */
 	long rows;
 };
 
-/* Returns how many had ended before this iteration. `is_done` is what the stopping criteria say of it. */
-long finished_rows_add(struct finished_rows *finished, PyObject *is_done);
+/* `is_done` is what the stopping criteria say of this iteration, with as many rows for each prompt. Returns
+ * how many prompts had a row that ended before it. */
+long finished_rows_add(struct finished_rows *finished, PyObject *is_done, long prompts);
 
 void finished_rows_done(struct finished_rows *finished);

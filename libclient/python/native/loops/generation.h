@@ -1,5 +1,4 @@
-/* Steps for a process that runs models and trains none: one for each iteration of an engine, each token of
- * generate(), or each call of the model. docs/reference/frameworks.md has the rules. */
+/* A step for each iteration of transformers' generate(), with the tokens that its caller gets. */
 #pragma once
 
 #include "native.h"

@@ -3,6 +3,7 @@
 
 #include "batches.h"
 #include "callers.h"
+#include "engines.h"
 #include "errors.h"
 #include "evaluation.h"
 #include "failures.h"
@@ -14,6 +15,7 @@
 #include "jitted.h"
 #include "marking.h"
 #include "mindspore.h"
+#include "model_calls.h"
 #include "objects.h"
 #include "paddle.h"
 #include "phase_type.h"
@@ -31,11 +33,12 @@
 #include "wrappers.h"
 
 static PyMethodDef *const function_tables[] = {
-	batch_functions,   error_functions,      forward_functions, frame_functions,  mindspore_functions,
-	object_functions,  paddle_functions,     process_functions, span_functions,   step_functions,
-	switch_functions,  update_functions,     wrapper_functions, caller_functions, evaluation_functions,
-	failure_functions, marking_functions,    setting_functions, tensor_functions, hang_functions,
-	work_functions,    generation_functions, jitted_functions,  result_functions,
+	batch_functions,      error_functions,      forward_functions, frame_functions,  mindspore_functions,
+	object_functions,     paddle_functions,     process_functions, span_functions,   step_functions,
+	switch_functions,     update_functions,     wrapper_functions, caller_functions, evaluation_functions,
+	failure_functions,    marking_functions,    setting_functions, tensor_functions, hang_functions,
+	work_functions,       generation_functions, jitted_functions,  result_functions, engine_functions,
+	model_call_functions,
 };
 
 /* Returns NULL, with an exception, on failure. */

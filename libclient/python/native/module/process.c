@@ -9,7 +9,9 @@
 #include "jitted.h"
 #include "labels.h"
 #include "marking.h"
+#include "model_calls.h"
 #include "phases.h"
+#include "requests.h"
 #include "results.h"
 #include "steps.h"
 #include "switches.h"
@@ -50,6 +52,8 @@ static PyObject *after_fork(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(not
 	marking_after_fork();
 	failures_after_fork();
 	generation_after_fork();
+	model_calls_after_fork();
+	requests_after_fork();
 	jitted_after_fork();
 	results_after_fork();
 	profd_set_metadata_text("role", NULL);

@@ -1,4 +1,4 @@
-"""Steps and idle time in the libraries that generate. native/loops/generation.c does the frequent part."""
+"""Steps and idle time in the libraries that generate. native/loops does the frequent part."""
 
 from __future__ import annotations
 
@@ -41,6 +41,8 @@ def watch_generate() -> None:
     hook(mixin, "generate", _native.generating)
     for name in _DECODING_LOOPS.keys() & vars(mixin).keys():
         hook(mixin, name, functools.partial(_decoding, _DECODING_LOOPS[name]))
+    if "_has_unfinished_sequences" in vars(mixin):
+        hook(mixin, "_has_unfinished_sequences", _native.going_on)
 
 
 def _decoding(adds_several: bool, loop: Any) -> Any:
@@ -55,6 +57,25 @@ def host_flags(is_done: Any) -> tuple[Any, int, int] | None:
     rows = is_done.numel()
     flags = torch.zeros(rows, dtype=torch.bool, device="cpu", pin_memory=is_done.is_cuda)
     return flags.copy_, flags.data_ptr(), rows
+
+
+def _length_of(answer: list[int], ends: set[int], padding: int | None) -> int:
+    for place, token in enumerate(answer):
+        if token in ends:
+            return place + 1
+    # One that a stop string ended has only its padding to show for it.
+    length = len(answer)
+    while length and answer[length - 1] == padding:
+        length -= 1
+    return length
+
+
+def count_tokens(result: Any, prompt_length: int, configuration: Any) -> int:
+    """For generation.c: the new tokens in a search's result, without the padding."""
+    sequences = getattr(result, "sequences", result).tolist()
+    ends = configuration.eos_token_id
+    ends = {ends} if isinstance(ends, int) else set(ends or ())
+    return sum(_length_of(each[prompt_length:], ends, configuration.pad_token_id) for each in sequences)
 
 
 def _end_vllm_iteration(arguments: tuple[Any, ...]) -> None:
