@@ -71,12 +71,14 @@ def test_a_traceback_names_the_cell_by_its_number(cells):
     number = list(CELLS).index("failure") + 1
     traceback = "".join(cells["failure"]["outputs"]["error"]["traceback"])
     assert set(re.findall(r"In\[(\d+)\]", traceback)) == {str(number)}
+    assert "_notebook.py" not in traceback
 
 
 def test_a_cell_with_no_steps_is_judged_as_a_whole(cells):
     findings = cells["stepless"]["outputs"]["display_data"]["data"]["text/plain"]
     assert re.search(r"went:\n +work .*\n(    .*\n)*    blocked ", findings), findings
-    assert re.search(r"they call:\n.*:3 in fetch\n", findings), findings
+    number = list(CELLS).index("stepless") + 1
+    assert re.search(rf"they call:\n.* In\[{number}\]:3 in fetch\n", findings), findings
 
 
 def test_a_wrong_option_is_named(cells):

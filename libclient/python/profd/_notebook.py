@@ -5,6 +5,8 @@ from __future__ import annotations
 import argparse
 import ast
 import html
+import linecache
+import os
 import shlex
 import sys
 from typing import Any, NoReturn
@@ -23,10 +25,22 @@ _SOURCES = {
 }
 
 
+def _name_cells(text: str) -> str:
+    """A kernel gives each cell the name of a file that it never writes. Its tracebacks say In[3] instead."""
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    if shell is None:
+        return text
+    for file in list(linecache.cache):
+        label = shell.compile.format_code_name(file)
+        if label:
+            text = text.replace(file, label[1]).replace(os.path.basename(file), label[1])
+    return text
+
+
 def display_data(result: Result) -> dict[str, str]:
     """The findings are plain HTML, which is shown also where scripts are not run."""
-    findings = result.run("diagnose")
-    report = result.run("report", "--output=-")
+    findings = _name_cells(result.run("diagnose"))
+    report = _name_cells(result.run("report", "--output=-"))
     # With no allow-same-origin, the report cannot reach the notebook.
     frame = (
         f'<iframe title="profd report" sandbox="allow-scripts" srcdoc="{html.escape(report)}" '
@@ -69,6 +83,7 @@ def _compile(shell: Any, cell: str) -> tuple[Any, Any]:
 
 
 def _profile_cell(shell: Any, line: str, cell: str) -> object:
+    __tracebackhide__ = True  # for IPython
     parser = _parser()
     words = shlex.split(line)
     if {"-h", "--help"} & set(words):
@@ -95,6 +110,7 @@ def _profile_cell(shell: Any, line: str, cell: str) -> object:
 
 def register(shell: Any) -> None:
     def profd(line: str, cell: str) -> object:
+        __tracebackhide__ = True
         return _profile_cell(shell, line, cell)
 
     profd.__doc__ = _parser().format_help()
