@@ -70,7 +70,7 @@ def judge_finding(case, finding, source):
     locations = finding["locations"]
     if case.rank and finding["ranks"] != [int(case.rank)]:
         return f"blames the ranks {finding['ranks']}, not {case.rank}"
-    if case.function and not locations:
+    if not locations:
         return "has no location"
     if case.function and not any(lies_in(locations[0], source, name) for name in case.function.split()):
         return f"is at {locations[0]['function']}, not {case.function}"

@@ -272,9 +272,9 @@ EXTRA(keeps_too_little_to_sample)
 TEST(a_leak_has_the_line_that_fills_it_or_else_lies_in_the_model)
 {
 	assert_acted(keeps_a_copy, "memory_growth log:70", "See what keeps the result of that line");
-	assert_acted(keeps_its_outputs, "memory_growth", ".detach()");
-	assert_acted(keeps_too_little_to_sample, "memory_growth", "lists, caches and arrays");
-	assert_acted(keeps_too_little_to_sample, "memory_growth", ".detach()");
+	assert_acted(keeps_its_outputs, "memory_growth train:50", ".detach()");
+	assert_acted(keeps_too_little_to_sample, "memory_growth average:75", "lists, caches and arrays");
+	assert_acted(keeps_too_little_to_sample, "memory_growth average:75", ".detach()");
 }
 
 EXTRA(grows_a_little_everywhere)

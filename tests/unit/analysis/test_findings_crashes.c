@@ -55,17 +55,17 @@ TEST(an_abort_in_mismatched_collectives_blames_the_odd_rank)
 	assert_causes(&s, "crash 2", "mismatched collectives: rank 2 called 'all_reduce' of 16.0 KiB");
 }
 
-TEST(a_fault_is_not_put_at_a_line_that_the_job_had_left)
+TEST(a_line_that_the_job_had_left_is_not_called_the_fault)
 {
 	struct script s = script_start();
 	kill_rank(&s, 0, 1, SIGSEGV, 1010);
 	stay(&s, "running", 100, 990, "train t.py 9");
-	assert_causes(&s, "crash 0", "Its line is not known");
+	assert_causes(&s, "crash 0 train:9", "Its line is not known");
 
 	s = script_start();
 	kill_rank(&s, 0, 1, SIGSEGV, 2010);
 	stay(&s, "sleep", 1000, 2000, "train t.py 9");
-	assert_causes(&s, "crash 0", "Its line is not known");
+	assert_causes(&s, "crash 0 train:9", "\"a sample from before the end\"");
 }
 
 static void exit_at(struct script *s, int64_t time_ms)
@@ -150,7 +150,7 @@ int main(void)
 		cmocka_unit_test(the_first_exception_is_told_from_those_that_follow),
 		cmocka_unit_test(a_signal_is_named_with_the_last_stack),
 		cmocka_unit_test(an_abort_in_mismatched_collectives_blames_the_odd_rank),
-		cmocka_unit_test(a_fault_is_not_put_at_a_line_that_the_job_had_left),
+		cmocka_unit_test(a_line_that_the_job_had_left_is_not_called_the_fault),
 		cmocka_unit_test(an_exit_with_a_failure_is_no_hang_however_long_it_takes),
 		cmocka_unit_test(a_kill_for_memory_has_the_curve_and_the_limit),
 		cmocka_unit_test(a_worker_that_takes_its_rank_with_it_is_the_first),

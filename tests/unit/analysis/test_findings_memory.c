@@ -38,6 +38,11 @@ static double leak(int step)
 	return 602 + 2 * step;
 }
 
+static double fast_leak(int step)
+{
+	return 602 + 20 * step;
+}
+
 static double leak_under_activations(int step)
 {
 	return leak(step) + 150 * (step * 7 % 3);
@@ -108,9 +113,44 @@ TEST(a_leak_comes_first_only_if_the_limit_is_near)
 TEST(a_worker_may_be_the_one_that_leaks)
 {
 	struct script s = job_holding(flat, 100000, 1);
+	stay(&s, "running", 0, 100 * STEPS, "train t.py 9");
 	script_worker(&s, 0, 0, "exited", 100 * STEPS);
 	write_readings(&s, leak);
-	assert_causes(&s, "memory_growth 0", "Loader worker 0 held");
+	stay(&s, "running", 0, 100 * STEPS, "__getitem__ data.py 4");
+	assert_causes(&s, "memory_growth 0 __getitem__:4", "Loader worker 0 held");
+}
+
+/* Steps that train at line 5, and call the model once more at `extra_line` unless that is 0. */
+static struct script job_calling_its_model(int extra_line)
+{
+	struct script s = script_start();
+	script_rank_of(&s, 0, 1, "exited", 100 * STEPS + 1);
+	AUTO_FREE char *extra = xasprintf("train t.py %d;forward m.py 2", extra_line ?: 5);
+	for (int step = 0; step < STEPS; step++) {
+		int ms = 100 * step;
+		SPAN(&s, FORWARD, "forward", AT(ms), AT(ms + 20));
+		SPAN(&s, OPERATOR, "aten::mm", AT(ms), AT(ms + 20));
+		stay(&s, "running", ms, ms + 19, extra);
+		SPAN(&s, FORWARD, "forward", AT(ms + 20), AT(ms + 50));
+		SPAN(&s, OPERATOR, "aten::mm", AT(ms + 20), AT(ms + 50));
+		stay(&s, "running", ms + 19, ms + 49, "train t.py 5;forward m.py 2");
+		SPAN(&s, BACKWARD, "backward", AT(ms + 50), AT(ms + 100));
+		SPAN(&s, OPERATOR, "aten::mm", AT(ms + 50), AT(ms + 100));
+		stay(&s, "running", ms + 49, ms + 99, "train t.py 7");
+		STEP(&s, step, AT(ms), AT(ms + 100));
+	}
+	write_readings(&s, fast_leak);
+	return s;
+}
+
+TEST(kept_graphs_are_put_first_at_the_call_that_no_backward_pass_follows)
+{
+	struct script s = job_calling_its_model(9);
+	assert_causes(&s, "memory_growth 0 train:9 train:5", "whose result may be kept");
+	s = job_calling_its_model(3);
+	assert_causes(&s, "memory_growth 0 train:3 train:5", NULL);
+	s = job_calling_its_model(0);
+	assert_causes(&s, "memory_growth 0 train:5", NULL);
 }
 
 int main(void)
@@ -121,6 +161,7 @@ int main(void)
 		cmocka_unit_test(memory_that_levels_off_is_no_leak),
 		cmocka_unit_test(a_leak_comes_first_only_if_the_limit_is_near),
 		cmocka_unit_test(a_worker_may_be_the_one_that_leaks),
+		cmocka_unit_test(kept_graphs_are_put_first_at_the_call_that_no_backward_pass_follows),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -113,16 +113,18 @@ static void locate_last_position(struct finding *finding, const struct failure *
 	if (!position || !position->stack || !position->stack->file.size)
 		return;
 	bool worked_on = ending->last_event_ns > position->until_ns;
-	if (ended_itself(failure) && (worked_on || !ran_to_its_end(ending, position))) {
-		finding_evidence(finding, "Its line is not known, since it ended between two samples.");
-		return;
-	}
-	AUTO_FREE char *sample = xasprintf("the last sample%s%s", label ? " of " : "", label ?: "");
+	bool had_left = ended_itself(failure) && (worked_on || !ran_to_its_end(ending, position));
+	const char *which = had_left ? "a sample from before the end" : "the last sample";
+	AUTO_FREE char *sample = xasprintf("%s%s%s", which, label ? " of " : "", label ?: "");
 	finding_locate_stack(finding, position->stack, NAN, sample);
 	finding_evidence(finding, "It was last seen at %s, %s before the end.",
 	                 place_phrase(position->stack).text,
 	                 TIME(fmax((double)failure->time_ns - (double)position->until_ns, 0)));
-	if (worked_on)
+	if (had_left)
+		finding_evidence(finding,
+		                 "Its line is not known, since it ended between two samples. Look at "
+		                 "what runs next after that one.");
+	else if (worked_on)
 		finding_evidence(finding,
 		                 "It worked on after that sample, so it ended somewhere after that line.");
 	else if (ended_itself(failure) && !ending_open_span(ending, TRACE_KIND_OPERATOR))

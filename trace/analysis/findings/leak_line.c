@@ -1,5 +1,6 @@
 #include "leak_line.h"
 
+#include "model_calls.h"
 #include "rows.h"
 #include "stack_traits.h"
 #include "user_code.h"
@@ -11,6 +12,14 @@
 
 #define MIN_SAMPLES 3
 #define MIN_LEAD 2.0 /* over the next function that could be the one */
+
+struct leak_line {
+	/* The code outside the model's phases that takes about that long. Its stack is NULL if there is none.
+	 */
+	struct code_spot filler;
+	/* All code outside them is too quick, so the memory is made in them. */
+	bool lies_in_model;
+};
 
 static bool may_fill(const struct ledger_key *key)
 {
@@ -28,7 +37,7 @@ static bool may_fill(const struct ledger_key *key)
 	return !place.library || !TEXT_IS(package_of(place.library->file), "torch");
 }
 
-struct leak_line leak_line_find(const struct member *member, double bytes_per_step)
+static struct leak_line find_line(const struct member *member, double bytes_per_step)
 {
 	const struct ledger *ledger = &member->ledger;
 	if (!ledger->has_samples)
@@ -56,4 +65,72 @@ struct leak_line leak_line_find(const struct member *member, double bytes_per_st
 	double usual_ns = bytes_per_step / USUAL_BYTES_PER_NS;
 	bool is_too_quick = usual_ns >= seen_ns && (!spots.count || spots.items[0].ns < usual_ns / 2);
 	return (struct leak_line){.lies_in_model = is_too_quick && (ledger->phases & ONLY(PHASE_FORWARD))};
+}
+
+static void advise_on_tensors(struct finding *finding)
+{
+	finding_advice(finding,
+	               "Look for tensors that outlive their step, such as losses or outputs added to a "
+	               "list or a sum; keep loss.item() or a .detach() instead.");
+}
+
+/* A backward pass frees most of its graph, so a call that none follows is the likelier to leave one. */
+static void locate_model_calls(struct finding *finding, const struct member *member)
+{
+	struct model_calls calls = model_calls_find(member);
+	const char *label = "a call of the model whose result may be kept";
+	finding_locate_stack(finding, calls.extra, NAN, label);
+	finding_locate_stack(finding, calls.trained, NAN, label);
+}
+
+/* No line can be told from the others, so these are only where to begin. */
+static void locate_loop(struct finding *finding, const struct member *member)
+{
+	struct ledger_filter loop = {STEADY_WORK};
+	struct ledger_filter outside = {STEADY_WORK, .phases = ONLY(PHASE_OTHER)};
+	bool has_outside = ledger_stacks_ns(&member->ledger, outside) > 0;
+	AUTO_STACK_TIMES struct stack_times times = {0};
+	ledger_add_stacks(&member->ledger, has_outside ? outside : loop, 1, &times);
+	finding_locate_times(finding, &times, "code of the loop that may add to it");
+}
+
+void leak_explain(struct finding *finding, const struct job_grid *job, const struct member *member,
+                  double bytes_per_step, bool is_of_tensors)
+{
+	struct leak_line line = find_line(member, bytes_per_step);
+	if (line.filler.stack) {
+		finding_locate_stack(finding, line.filler.stack, NAN, "code that probably fills it");
+		finding_evidence(
+			finding,
+			"Filling new memory takes time, and outside the model only %s takes about that "
+			"long: %s per step.",
+			spot_phrase(line.filler.stack).text, TIME(line.filler.ns));
+		finding_advice(finding,
+		               "See what keeps the result of that line, such as a list or a cache, and "
+		               "bound it.");
+		return;
+	}
+	bool blames_model = job->is_pytorch && (is_of_tensors || line.lies_in_model);
+	if (blames_model && !is_of_tensors)
+		finding_evidence(finding,
+		                 "No code outside the model takes long enough to fill that much, so it is "
+		                 "probably what the model or the loader makes that is kept.");
+	if (blames_model || model_calls_find(member).extra)
+		locate_model_calls(finding, member);
+	if (!blames_model || !finding->locations.count)
+		locate_loop(finding, member);
+	if (!blames_model)
+		finding_advice(finding, "Look for lists, caches and arrays that each step adds to.");
+	/* A small leak is too quick to show in samples, so it may be of either kind. */
+	if (job->is_pytorch)
+		advise_on_tensors(finding);
+}
+
+void leak_explain_on_device(struct finding *finding, const struct job_grid *job, const struct member *member)
+{
+	locate_model_calls(finding, member);
+	if (!finding->locations.count)
+		locate_loop(finding, member);
+	if (job->is_pytorch)
+		advise_on_tensors(finding);
 }

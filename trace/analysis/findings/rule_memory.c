@@ -179,58 +179,24 @@ static void describe_host_limit(struct finding *finding, const struct job_grid *
 	describe_limit(finding, job, limit == &resident->cgroup ? "cgroup" : "node", *limit, bytes_per_step);
 }
 
-static void advise_on_tensors(struct finding *finding)
-{
-	finding_advice(finding,
-	               "Look for tensors that outlive their step, such as losses or outputs added to a "
-	               "list or a sum; keep loss.item() or a .detach() instead.");
-}
-
-static void explain_rank(struct finding *finding, const struct job_grid *job, const struct growth *growth)
-{
-	const struct member *member = growth->party.member;
-	struct leak_line line = leak_line_find(member, growth->bytes_per_step);
-	if (line.filler.stack) {
-		finding_locate_stack(finding, line.filler.stack, NAN, "code that probably fills it");
-		finding_evidence(
-			finding,
-			"Filling new memory takes time, and outside the model only %s takes about that "
-			"long: %s per step.",
-			spot_phrase(line.filler.stack).text, TIME(line.filler.ns));
-		finding_advice(finding,
-		               "See what keeps the result of that line, such as a list or a cache, and "
-		               "bound it.");
-	} else if (growth->is_of_tensors && job->is_pytorch) {
-		advise_on_tensors(finding);
-	} else if (line.lies_in_model && job->is_pytorch) {
-		finding_evidence(finding,
-		                 "No code outside the model takes long enough to fill that much, so it is "
-		                 "probably what the model or the loader makes that is kept.");
-		advise_on_tensors(finding);
-	} else {
-		finding_advice(finding, "Look for lists, caches and arrays that each step adds to.");
-		/* A small leak is too quick to show in samples, so it may be of either kind. */
-		if (job->is_pytorch)
-			advise_on_tensors(finding);
-	}
-}
-
 static void explain(struct finding *finding, const struct job_grid *job, enum analysis_place place,
                     const struct growth *growth)
 {
+	const struct member *member = growth->party.member;
 	if (growth->party.worker) {
+		finding_locate_workers(finding, member, (struct ledger_filter){STEADY_WORK});
 		finding_advice(finding,
 		               "Look in the data set for a cache or a list that grows with each sample. Each "
 		               "worker has its own copy of it.");
 		return;
 	}
 	if (place == PLACE_HOST)
-		explain_rank(finding, job, growth);
-	else if (job->is_pytorch)
-		advise_on_tensors(finding);
+		leak_explain(finding, job, member, growth->bytes_per_step, growth->is_of_tensors);
+	else
+		leak_explain_on_device(finding, job, member);
 	if (growth->is_of_tensors)
 		finding_advice(finding, "See who allocates, with 'profctl summary --view memory'.");
-	else if (job->is_pytorch && !growth->party.member->process->memory.count)
+	else if (job->is_pytorch && !member->process->memory.count)
 		finding_advice(finding,
 		               "Record with --memory to see whether it is tensors, and who allocates them.");
 }
