@@ -11,6 +11,18 @@ struct trace_bytes trace_arg_packed(struct trace_bytes args, const char *key)
 	return (struct trace_bytes){0};
 }
 
+bool trace_args_may_have(struct trace_bytes args, const char *key)
+{
+	if (args.size == 0)
+		return false;
+	size_t size = strlen(key);
+	const char *end = args.data + args.size;
+	for (const char *at = args.data; (at = memchr(at, key[0], (size_t)(end - at))); at++)
+		if ((size_t)(end - at) >= size && memcmp(at, key, size) == 0)
+			return true;
+	return false;
+}
+
 const msgpack_object *trace_arg(struct trace_bytes args, const char *key, struct unpacked *storage)
 {
 	struct trace_bytes value = trace_arg_packed(args, key);

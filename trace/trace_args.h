@@ -82,6 +82,9 @@ static inline bool trace_packed_enter(struct trace_bytes *value, bool map)
 /* The packed value of `key`, of size 0 if there is none. It allocates nothing, and serves to group by. */
 struct trace_bytes trace_arg_packed(struct trace_bytes args, const char *key);
 
+/* False if there is no such key. For one that is nearly always absent, this is far quicker than a look-up. */
+bool trace_args_may_have(struct trace_bytes args, const char *key);
+
 /* The value of `key`, or NULL. It lasts until `storage` is used again, and no longer than `args`. */
 const msgpack_object *trace_arg(struct trace_bytes args, const char *key, struct unpacked *storage);
 

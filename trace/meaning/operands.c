@@ -88,15 +88,39 @@ static void read_list(struct operand *list, struct trace_bytes dims)
 	list->stored_elements = list->elements;
 }
 
+/* The packed values that describe an operator's inputs; of size 0 where the arguments lack one. */
+struct input_lists {
+	struct trace_bytes dims, types, strides, values;
+};
+
+/* One pass finds them all. The first of equal keys counts, as in a look-up. */
+static struct input_lists find_lists(struct trace_bytes args)
+{
+	struct input_lists lists = {0};
+	for (struct trace_bytes packed_key, value; trace_args_next(&args, &packed_key, &value);) {
+		struct trace_bytes key = trace_packed_text(packed_key);
+		if (TEXT_IS(key, "Input Dims") && !lists.dims.size)
+			lists.dims = value;
+		else if (TEXT_IS(key, "Input type") && !lists.types.size)
+			lists.types = value;
+		else if (TEXT_IS(key, "Input Strides") && !lists.strides.size)
+			lists.strides = value;
+		else if (TEXT_IS(key, "Concrete Inputs") && !lists.values.size)
+			lists.values = value;
+	}
+	return lists;
+}
+
 bool operands_read(struct operands *operands, struct trace_bytes args, const char *list_type)
 {
-	struct trace_bytes dims = items_of(trace_arg_packed(args, "Input Dims"));
+	struct input_lists lists = find_lists(args);
+	struct trace_bytes dims = items_of(lists.dims);
 	operands->count = 0;
 	if (dims.size == 0)
 		return false;
-	struct trace_bytes types = items_of(trace_arg_packed(args, "Input type"));
-	struct trace_bytes strides = items_of(trace_arg_packed(args, "Input Strides"));
-	struct trace_bytes values = items_of(trace_arg_packed(args, "Concrete Inputs"));
+	struct trace_bytes types = items_of(lists.types);
+	struct trace_bytes strides = items_of(lists.strides);
+	struct trace_bytes values = items_of(lists.values);
 	for (struct trace_bytes own_dims;
 	     operands->count < MAX_OPERANDS && trace_packed_next(&dims, &own_dims);) {
 		struct trace_bytes type_name = trace_packed_text(next_item(&types));

@@ -69,7 +69,8 @@ static bool is_amount(double value)
 /* Whichever of these an operator states is taken in the place of its formula's. */
 static double stated_flops(const struct trace_event *span, const struct work_formula *formula)
 {
-	return trace_arg_double(span->args, formula == &fused_formula ? "kernel_flop" : "FLOPs", 0);
+	const char *key = formula == &fused_formula ? "kernel_flop" : "FLOPs";
+	return trace_args_may_have(span->args, key) ? trace_arg_double(span->args, key, 0) : 0;
 }
 
 /* Scripted modules call the second directly. Elsewhere it only repeats the first, whose name people know. */

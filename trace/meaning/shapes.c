@@ -104,7 +104,8 @@ static double finite_or_zero(double value)
 
 double shapes_flops(const struct trace_event *span, struct unpacked *storage)
 {
-	double given = trace_arg_double(span->args, "FLOPs", -1);
+	double given =
+		trace_args_may_have(span->args, "FLOPs") ? trace_arg_double(span->args, "FLOPs", -1) : -1;
 	return finite_or_zero(given >= 0 ? given : estimate_flops(span, storage));
 }
 

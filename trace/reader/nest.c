@@ -12,6 +12,12 @@ enum {
 	MAX_HELD_BYTES = 16 << 20,
 };
 
+/* The first slots serve nearly all events, so they keep room for the usual arguments. */
+enum {
+	ROOMY_SLOTS = 256,
+	ROOM_BYTES = 1024,
+};
+
 void nest_done(struct nest *nest)
 {
 	for (size_t i = 0; i < nest->lanes.count; i++) {
@@ -24,6 +30,7 @@ void nest_done(struct nest *nest)
 	}
 	for (size_t i = 0; i < nest->all.count; i++) {
 		free(nest->all.items[i]->copy);
+		free(nest->all.items[i]->room);
 		free(nest->all.items[i]);
 	}
 	free(nest->lanes.items);
@@ -89,6 +96,8 @@ struct open_event *nest_take(struct nest *nest)
 		return nest->spare.items[--nest->spare.count];
 	struct open_event *taken = xcalloc(1, sizeof *taken);
 	taken->event.slot = nest->all.count;
+	if (nest->all.count < ROOMY_SLOTS)
+		taken->room = xrealloc(NULL, ROOM_BYTES);
 	*ARRAY_PUSH(&nest->all) = taken;
 	return taken;
 }
@@ -102,7 +111,9 @@ static size_t copied_bytes(const struct trace_event *event)
 static void copy_bytes(struct open_event *open)
 {
 	struct trace_event *event = &open->event;
-	char *next = open->copy = xrealloc(NULL, copied_bytes(event) + 1);
+	char *next = open->room;
+	if (!next || copied_bytes(event) >= ROOM_BYTES)
+		next = open->copy = xrealloc(NULL, copied_bytes(event) + 1);
 	event->args.data = memcpy(next, event->args.data, event->args.size);
 	if (event->name != TRACE_NAME_EXCESS)
 		return;

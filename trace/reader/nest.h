@@ -8,7 +8,8 @@
 struct open_event {
 	struct trace_event event;
 	uint64_t serial; /* one that was visited later has a higher one */
-	char *copy;      /* its text and arguments, if it has any */
+	char *room;      /* for its text and arguments; may be NULL */
+	char *copy;      /* holds them if `room` cannot */
 };
 
 /* A zeroed one is empty. Thousands of events may be open at once, so no event goes through them all. */
