@@ -4,15 +4,23 @@
 #include "attach.h"
 #include "steps.h"
 
+enum {
+	ITERATIONS_TO_TAKE_OVER = 32 /* in one step, from a leader that seems to be stuck */
+};
+
+static _Thread_local struct server {
+	uint64_t step;
+	unsigned iterations; /* that it has ended in that step */
+} self;
+
 static struct {
 	unsigned requests; /* under way, on all threads */
 	uint64_t steps;
+	const struct server *leader; /* whose iteration will end the step; only compared */
 	/* Whether an iteration has ended in the current step, and the stage of the last that did. */
 	bool step_has_work;
 	enum profd_stage stage;
 } state;
-
-static _Thread_local uint64_t iteration_began_in_step;
 
 bool requests_take_steps(void)
 {
@@ -32,8 +40,22 @@ static void end_step(void)
 {
 	state.steps++;
 	state.step_has_work = false;
+	state.leader = NULL;
 	profd_set_stage(state.stage);
 	step_after_inference();
+}
+
+static void begin_iteration(void)
+{
+	if (!state.leader)
+		state.leader = &self;
+}
+
+static bool takes_over(void)
+{
+	if (self.step != state.steps)
+		self = (struct server){.step = state.steps};
+	return ++self.iterations >= ITERATIONS_TO_TAKE_OVER;
 }
 
 void request_begin(void)
@@ -41,11 +63,13 @@ void request_begin(void)
 	attach_once();
 	if (state.requests++ == 0)
 		profd_idle_end();
-	iteration_began_in_step = state.steps;
+	begin_iteration();
 }
 
 void request_end(bool is_served)
 {
+	if (state.leader == &self)
+		state.leader = NULL;
 	if (state.requests == 0) /* a fork in between has reset it */
 		return;
 	if (--state.requests > 0 || !requests_take_steps())
@@ -60,9 +84,13 @@ void request_end(bool is_served)
 void request_end_iteration(enum profd_stage stage, long tokens)
 {
 	add_work(stage, tokens);
-	if (iteration_began_in_step == state.steps)
+	if (state.leader == &self) {
 		end_step();
-	iteration_began_in_step = state.steps;
+	} else if (takes_over()) {
+		profd_excuse_step();
+		end_step();
+	}
+	begin_iteration();
 }
 
 void requests_end_step(enum profd_stage stage, long tokens)
@@ -74,5 +102,6 @@ void requests_end_step(enum profd_stage stage, long tokens)
 void requests_after_fork(void)
 {
 	state.requests = 0;
+	state.leader = NULL;
 	state.step_has_work = false;
 }

@@ -1,7 +1,7 @@
 /* Makes steps and idle time of the requests that a process serves, on any number of threads.
  *
  * A process has one series of steps. So that a step stays as long as an iteration while several requests run,
- * only an iteration that began within the current step ends it. The others add their work to it. */
+ * the first iteration that begins in a step is the one to end it. The others add their work to it. */
 #pragma once
 
 #include "native.h"
