@@ -150,3 +150,26 @@ def test_one_option_has_an_unchanged_script_record_through_profd(rig, tmp_path):
     assert output == "profd.compat.torch aten::ones\n"
     (file,) = (tmp_path / "log").iterdir()
     assert Trace(file).one("aten::ones")
+
+
+def test_ranges_from_before_a_window_are_left_out_as_in_pytorch(rig, tmp_path):
+    """The look-back of `profctl run` has recorded their begins."""
+    script = """if True:
+        import json, torch
+        from torch.profiler import profile, schedule
+        from torch.autograd.profiler import record_function
+        with profile(schedule=schedule(wait=2, warmup=1, active=3, repeat=1)) as prof:
+            for number in range(8):
+                if number == 1:
+                    epoch = record_function("epoch").__enter__()
+                with record_function("batch"):
+                    torch.ones(1)
+                    prof.step()
+            epoch.__exit__(None, None, None)
+        for rows in prof.key_averages(), prof.events().key_averages():
+            print(json.dumps({row.key: row.count for row in rows}, sort_keys=True))
+    """
+    original = run(rig, tmp_path, sys.executable, "-c", script)
+    assert '"batch": 3' in original and "epoch" not in original
+    replacing = PROFCTL, "run", "--replace-torch-profiler", "--"
+    assert run(rig, tmp_path, *replacing, sys.executable, "-c", script) == original

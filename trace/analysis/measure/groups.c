@@ -47,9 +47,13 @@ static bool is_operator(const struct trace_event *event)
 	return event->type == TRACE_EVENT_SPAN && event->kind == TRACE_KIND_OPERATOR;
 }
 
+/* PyTorch counts a range that is open when it stops. It never sees one that was open when it started. */
 static bool counts_as_call(const struct measure *measure, const struct trace_event *event)
 {
-	return event->state == TRACE_WHOLE || measure->analysis->options.torch_rules;
+	if (event->state == TRACE_WHOLE)
+		return true;
+	bool began_before = event->type == TRACE_EVENT_SPAN && event->begin_ns <= measure->source->begin_ns;
+	return measure->analysis->options.torch_rules && !began_before;
 }
 
 static struct frame *outer_frame(const struct measure *measure, const struct frame *frame, enum family family)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import inspect
 import json
 from collections.abc import Iterable, Iterator
@@ -43,14 +44,34 @@ def _row_shapes(row: Row) -> list[Any]:
     return json.loads(row["shapes"]) if (row["shapes"] or "").startswith("[") else []
 
 
-def _rows(result: Result, **options: object) -> list[Row]:
+def _all_rows(result: Result, **options: object) -> list[Row]:
     return result.table("event", torch_rules=True, no_workers=True, sort="first", **options)
+
+
+def _rows(result: Result, **options: object) -> list[Row]:
+    return [row for row in _all_rows(result, **options) if row["calls"]]
 
 
 def own_events(result: Result) -> Iterator[Event]:
     """Without those of loader workers."""
     pids = {row["pid"] for row in result.table("processes", no_workers=True)}
     return (event for event in result.events() if event.pid in pids)
+
+
+def _events_begun_within(result: Result) -> Iterator[Event]:
+    """A look-back also knows the ranges that were open at the start, which PyTorch never sees. By its rules
+    they are the partial calls."""
+    earlier: collections.Counter[str] | None = None
+    for event in own_events(result):
+        if event.state != "whole" and event.kind != "step":
+            if earlier is None:
+                earlier = collections.Counter()
+                for row in _all_rows(result):
+                    earlier[row["name"]] += row["partial_calls"] or 0
+            earlier[event.name] -= 1
+            if earlier[event.name] >= 0:
+                continue
+        yield event
 
 
 class Reading(NamedTuple):
@@ -146,7 +167,7 @@ class _Converter:
         for row in _rows(result, group_by="shape") if self.reading.with_flops else ():
             self.flops[row["name"], str(_row_shapes(row))] = round((row["flops"] or 0) / row["calls"])
         self.places, self.steps = {}, {}
-        for event in own_events(result):
+        for event in _events_begun_within(result):
             self._add(event)
 
     def _add(self, event: Event) -> None:
