@@ -141,10 +141,11 @@ static void print_ledger(FILE *out, const struct findings *findings)
 		return;
 	fprintf(out, "\nWhere the %s went%s:\n", format_duration(findings->wall_ns).text,
 	        findings->processes > 1 ? ", in the average process" : "");
+	bool lists_training = 100 * findings->training_ns / findings->wall_ns >= MIN_LISTED_PERCENT;
 	ARRAY_EACH (row, &findings->ledger) {
 		bool is_cause = row->cause != LEDGER_CAUSES;
 		double percent = 100 * row->ns / (is_cause ? findings->training_ns : findings->wall_ns);
-		if (percent < MIN_LISTED_PERCENT)
+		if (percent < MIN_LISTED_PERCENT || (is_cause && !lists_training))
 			continue;
 		if (is_cause)
 			fprintf(out, "    %-24s %9s  %5.1f%% of %s\n", ledger_cause_title(row->cause),

@@ -28,6 +28,12 @@ number + 1
     "kept": "print([row['calls'] for row in mine.table('function') if row['name'].endswith('(2): fail')])",
     "result": "profd.Result('loop.json')",
     "misuse": "%%profd --shape-s\nnever = 1",
+    "mixed": """%%profd
+until = time.monotonic() + 1
+while time.monotonic() < until:
+    pass
+time.sleep(1)
+""",
     "stepless": "%%profd\ndef fetch():\n    time.sleep(1.5)\nfetch()",
 }
 
@@ -79,6 +85,11 @@ def test_a_cell_with_no_steps_is_judged_as_a_whole(cells):
     assert re.search(r"went:\n +work .*\n(    .*\n)*    blocked ", findings), findings
     number = list(CELLS).index("stepless") + 1
     assert re.search(rf"they call:\n.* In\[{number}\]:3 in fetch\n", findings), findings
+
+
+def test_a_cell_with_no_spans_is_not_said_to_gain_nothing(cells):
+    findings = cells["mixed"]["outputs"]["display_data"]["data"]["text/plain"]
+    assert "sleeps" in findings and "Gain" not in findings
 
 
 def test_a_wrong_option_is_named(cells):

@@ -4,6 +4,7 @@
 #include "rules.h"
 
 #define MIN_EXCUSED_SHARE 0.05
+#define SHORTEST_SAMPLED_NS (30.0 * NS_PER_MS)
 #define MIN_UNSEEN_SHARE 0.25
 #define MIN_RECORDING_NS (1.0 * NS_PER_MS)
 
@@ -93,12 +94,11 @@ static void note_unsampled_time(struct findings *findings, const struct job_grid
 		ledger_ns(ledger, (struct ledger_filter){STEADY_TRAINING, .causes = ONLY(CAUSE_UNSEEN)});
 	if (ledger->has_samples || !(unseen_ns > MIN_UNSEEN_SHARE * steady_ns))
 		return;
-	findings_note(
-		findings,
-		xasprintf(
-			"The trace does not say what %.0f%% of the time went into. Record with profd's source "
-			"samples to see the Python code and the waits in it.",
-			100 * unseen_ns / steady_ns));
+	const char *remedy = "Record with profd's source samples to see the Python code and the waits in it.";
+	if (steady_ns < SHORTEST_SAMPLED_NS)
+		remedy = "It is too short for samples; record for longer.";
+	findings_note(findings, xasprintf("The trace does not say what %.0f%% of the time went into. %s",
+	                                  100 * unseen_ns / steady_ns, remedy));
 }
 
 static void note_lack_of_steps(struct findings *findings, const struct job_grid *job)

@@ -93,7 +93,9 @@ static int add_gain(const struct board *board, struct finding *finding, const st
 		free(change.edits[i].shares);
 	finding->replayed_ns = board->job->step_ns;
 	finding->gain_ns = fmin(fmax(mean_gain_ns(board, earlier_ns), 0), finding->replayed_ns);
-	if (remedy->needs_launches && finding->gain_ns < MIN_LINKED_SHARE * finding->cost_ns)
+	/* With no steps, the graph lacks the time outside spans. */
+	bool may_lack_cause = remedy->needs_launches || !board->job->members.items[0]->process->steps.count;
+	if (may_lack_cause && finding->gain_ns < MIN_LINKED_SHARE * finding->cost_ns)
 		finding->gain_ns = NAN;
 	return result;
 }
