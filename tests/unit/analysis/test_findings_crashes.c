@@ -55,6 +55,18 @@ TEST(an_abort_in_mismatched_collectives_blames_the_odd_rank)
 	assert_causes(&s, "crash 2", "mismatched collectives: rank 2 called 'all_reduce' of 16.0 KiB");
 }
 
+TEST(a_mismatch_is_named_though_the_other_rank_fails_at_once)
+{
+	struct script s = script_start();
+	raise_in(&s, 0, 2, "RuntimeError", PEER_GONE, "train", 1120);
+	pack_collective(&s, 10, 4096);
+	SPAN(&s, COMMUNICATION, "all_reduce", AT(1060), AT(1110));
+	kill_rank(&s, 1, 2, SIGABRT, 1100);
+	pack_collective(&s, 10, 4);
+	BEGIN(&s, COMMUNICATION, "all_reduce", AT(1010));
+	assert_causes(&s, "crash 1", "mismatched collectives: rank 1 called 'all_reduce' of 4 B");
+}
+
 TEST(a_line_that_the_job_had_left_is_not_called_the_fault)
 {
 	struct script s = script_start();
@@ -150,6 +162,7 @@ int main(void)
 		cmocka_unit_test(the_first_exception_is_told_from_those_that_follow),
 		cmocka_unit_test(a_signal_is_named_with_the_last_stack),
 		cmocka_unit_test(an_abort_in_mismatched_collectives_blames_the_odd_rank),
+		cmocka_unit_test(a_mismatch_is_named_though_the_other_rank_fails_at_once),
 		cmocka_unit_test(a_line_that_the_job_had_left_is_not_called_the_fault),
 		cmocka_unit_test(an_exit_with_a_failure_is_no_hang_however_long_it_takes),
 		cmocka_unit_test(a_kill_for_memory_has_the_curve_and_the_limit),

@@ -121,9 +121,10 @@ static void locate_last_position(struct finding *finding, const struct failure *
 	                 place_phrase(position->stack).text,
 	                 TIME(fmax((double)failure->time_ns - (double)position->until_ns, 0)));
 	if (had_left)
-		finding_evidence(finding,
-		                 "Its line is not known, since it ended between two samples. Look at "
-		                 "what runs next after that one.");
+		finding_evidence(
+			finding,
+			"Its line is not known for sure, since it ended between two samples. It is that "
+			"one, or one that runs soon after.");
 	else if (worked_on)
 		finding_evidence(finding,
 		                 "It worked on after that sample, so it ended somewhere after that line.");

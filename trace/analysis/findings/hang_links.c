@@ -155,7 +155,7 @@ static const char *advice_on_wait(const struct position *position)
 	case THREAD_SLEEP:
 		return "It sleeps or polls there: check what it waits for, and give the wait a limit.";
 	case THREAD_DISK:
-		return "The kernel holds it in a file operation: check that file system, above all a network mount.";
+		return "The kernel holds it in a file operation: check that file system, above all a network mount, or the other end of a named pipe.";
 	case THREAD_SOCKET:
 	case THREAD_PIPE:
 		return "The other end does not answer: check it, and give the call a timeout.";

@@ -147,8 +147,8 @@ static size_t calls_like(const struct job_grid *job, const char *group, const st
 static struct mismatch compare_calls(const struct member *a, const struct last_collective *last,
                                      const struct member *b)
 {
-	for (int64_t back = MIN(last->sequence, RECENT_COLLECTIVES - 1); back >= 0; back--) {
-		const struct entered_collective *own = call_of(a, last->group, last->sequence - back);
+	for (int64_t back = MIN(last->newest_recent, RECENT_COLLECTIVES - 1); back >= 0; back--) {
+		const struct entered_collective *own = call_of(a, last->group, last->newest_recent - back);
 		const struct entered_collective *other = own ? call_of(b, last->group, own->sequence) : NULL;
 		if (other && !calls_agree(own, other))
 			return (struct mismatch){.odd = a,
@@ -176,7 +176,8 @@ static struct mismatch find_mismatch_in(const struct job_grid *job, const struct
 	const struct member *furthest = member;
 	ARRAY_EACH (other, &job->members) {
 		const struct last_collective *other_last = last_in_group(*other, last->group);
-		if (other_last && other_last->sequence >= last_in_group(furthest, last->group)->sequence)
+		if (other_last &&
+		    other_last->newest_recent >= last_in_group(furthest, last->group)->newest_recent)
 			furthest = *other;
 	}
 	return compare_calls(member, last, furthest);

@@ -237,8 +237,8 @@ static void advise_on_workers(struct finding *finding, const struct input_cause 
 	}
 	double needed =
 		fmax(ceil(fetching_ns(cause->member) / rest_of_step_ns), worker_count(cause->member)) + 1;
-	finding_advice(finding, "Keeping up takes num_workers=%.0f, where it has %.0f%s.", needed,
-	               worker_count(cause->member),
+	finding_advice(finding, "Keeping up with one to spare takes num_workers=%.0f, where it has %.0f%s.",
+	               needed, worker_count(cause->member),
 	               mostly_waits(cause) ? "; they mostly wait, so they need few cores"
 	                                   : ", and a free core for each");
 }

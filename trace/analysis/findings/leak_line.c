@@ -70,8 +70,9 @@ static struct leak_line find_line(const struct member *member, double bytes_per_
 static void advise_on_tensors(struct finding *finding)
 {
 	finding_advice(finding,
-	               "Look for tensors that outlive their step, such as losses or outputs added to a "
-	               "list or a sum; keep loss.item() or a .detach() instead.");
+	               "Look for tensors that outlive their step, such as losses or outputs that the loop "
+	               "or a forward hook adds to a list or a sum. Keep loss.item() instead; a .detach() "
+	               "frees the graph, but not the tensor itself.");
 }
 
 /* A backward pass frees most of its graph, so a call that none follows is the likelier to leave one. */

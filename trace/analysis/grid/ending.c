@@ -16,14 +16,14 @@ enum {
 	MAX_GROUPS = 256,
 };
 
-/* NULL if there are too many groups. A new entry has the sequence number -1. */
-static struct last_collective *find_group(struct ending *ending, struct trace_bytes name)
+/* NULL if it is new and cannot be added. A new entry has the sequence number -1. */
+static struct last_collective *find_group(struct ending *ending, struct trace_bytes name, bool may_add)
 {
 	AUTO_FREE char *group = xmemdup(name.data ?: "", name.size);
 	ARRAY_EACH (last, &ending->collectives)
 		if (strcmp(last->group, group) == 0)
 			return last;
-	if (ending->collectives.count == MAX_GROUPS)
+	if (!may_add || ending->collectives.count == MAX_GROUPS)
 		return NULL;
 	struct last_collective *added = ARRAY_PUSH(&ending->collectives);
 	*added = (struct last_collective){.group = xstrdup(group), .sequence = -1};
@@ -45,15 +45,20 @@ static void add_collective(struct ending *ending, struct traits *traits, const s
 	if (key.sequence < 0)
 		return;
 	struct collective collective = collective_of(span, traits);
-	struct last_collective *last = collective.is_unmatchable ? NULL : find_group(ending, key.group);
+	if (collective.is_unmatchable)
+		return;
+	bool is_in_time = span->begin_ns <= ending->until_ns;
+	struct last_collective *last = find_group(ending, key.group, is_in_time);
 	if (!last)
 		return;
-	if (!collective.sequence_counts_sends)
+	if (!collective.sequence_counts_sends) {
 		last->recent[key.sequence % RECENT_COLLECTIVES] =
 			(struct entered_collective){.sequence = key.sequence,
 		                                    .name = span->name,
 		                                    .bytes = agreed_bytes(&collective, span)};
-	if (key.sequence > last->sequence) {
+		last->newest_recent = MAX(last->newest_recent, key.sequence);
+	}
+	if (is_in_time && key.sequence > last->sequence) {
 		last->sequence = key.sequence;
 		last->name = span->name;
 	}
@@ -94,11 +99,15 @@ void ending_init(struct ending *ending, const struct trace_process *last_window,
 		.until_ns = last_window->end_ns,
 		.last_event_ns = last_window->begin_ns,
 		.last_step = TRACE_NO_STEP,
+		.lost_peer_ns = INT64_MIN,
 	};
 	struct job_exception exception;
 	if (exception_find(trainer, EXCEPTION_OF_PROCESS, &exception) &&
-	    exception_kind_of(&exception) != EXCEPTION_OWN)
+	    exception_kind_of(&exception) != EXCEPTION_OWN) {
 		ending->until_ns = MIN(ending->until_ns, exception.time_ns - UNWINDING_NS);
+		if (exception_kind_of(&exception) == EXCEPTION_LOST_PEER)
+			ending->lost_peer_ns = exception.time_ns;
+	}
 	/* An interpreter may take seconds to shut down, which is no silence of the job's. */
 	if (last_window->state == TRACE_PROCESS_DIED &&
 	    exception_find(last_window, EXCEPTION_OF_EXIT, &exception))
@@ -152,6 +161,10 @@ void ending_add(struct ending *ending, struct traits *traits, const struct trace
 	if (event->type == TRACE_EVENT_SAMPLE && sample_begin_ns(event) < ending->until_ns)
 		positions_add(&ending->positions, event, event->lane->tid == leading_tid(ending),
 		              ending->last_event_ns);
+	/* A call that does not match may end its peer at once, and then this process. */
+	bool is_collective = event->type == TRACE_EVENT_SPAN && event->kind == TRACE_KIND_COMMUNICATION;
+	if (is_collective && event->begin_ns <= MAX(ending->until_ns, ending->lost_peer_ns))
+		add_collective(ending, traits, event);
 	if (event->begin_ns > ending->until_ns)
 		return;
 	if (shows_progress(ending, traits, event))
@@ -159,12 +172,8 @@ void ending_add(struct ending *ending, struct traits *traits, const struct trace
 			MAX(ending->last_event_ns, is_open(ending, event) ? event->begin_ns : event->end_ns);
 	if (event->type == TRACE_EVENT_CALL && event->call.unfinished)
 		ending->unfinished_launches++;
-	if (event->type != TRACE_EVENT_SPAN)
-		return;
-	if (is_open(ending, event))
+	if (event->type == TRACE_EVENT_SPAN && is_open(ending, event))
 		add_open_span(ending, event);
-	if (event->kind == TRACE_KIND_COMMUNICATION)
-		add_collective(ending, traits, event);
 }
 
 const struct position *ending_last_position(const struct ending *ending)

@@ -26,12 +26,14 @@ struct last_collective {
 	int64_t sequence;
 	uint32_t name;
 	struct entered_collective recent[RECENT_COLLECTIVES]; /* by the remainder of their sequence numbers */
+	int64_t newest_recent; /* its sequence number; it may have begun after `until_ns` */
 };
 
 struct ending {
 	const struct trace_process *process; /* in its last window */
 	/* The moment that all this is about. It is the window's end, unless an exception broke off a wait. */
 	int64_t until_ns;
+	int64_t lost_peer_ns;               /* when an exception said so, or INT64_MIN */
 	const struct trace_lane *step_lane; /* NULL if that window has no step */
 	int64_t last_event_ns;
 	int64_t last_step;                  /* the last whole one, or TRACE_NO_STEP */
