@@ -1,5 +1,6 @@
 #include "sampling.h"
 
+#include "rings.h"
 #include "sampler.h"
 
 enum {
@@ -23,6 +24,13 @@ void sampling_switch(const struct shm_control *control, uint32_t armed)
 	                 newest_id);
 }
 
+static void tick(void)
+{
+	sampler_tick();
+	if (profd_recording(PROFD_SOURCE_SAMPLES) && rings_touch_ahead(client_region()))
+		sampler_note_other_work();
+}
+
 void sampling_sleep(struct pollfd *fds, size_t count, uint64_t until_ns)
 {
 	sampler_note_other_work();
@@ -43,7 +51,7 @@ void sampling_sleep(struct pollfd *fds, size_t count, uint64_t until_ns)
 		if (now_ns >= wake_ns + (uint64_t)SHM_LATE_PULSE_MS * NS_PER_MS)
 			client_region()->status.resumed_ticks = client_ticks();
 		if (now_ns >= tick_ns)
-			sampler_tick();
+			tick();
 		if (ready != 0 || now_ns >= until_ns)
 			return;
 	}

@@ -1,6 +1,7 @@
 #include "rings.h"
 
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include "memfile.h"
 
@@ -11,12 +12,17 @@ enum {
 	/* The most that a thread can still write once the gate has shut: the record that it was in the middle
 	 * of, one more from a signal handler, and the ends of its open spans. */
 	LATE_CELLS = 2 * (1 + UINT8_MAX) + MAX_SPAN_DEPTH,
+	LOOKS_AHEAD = 3,      /* for how many more looks the pages are to last, at the writer's pace */
+	MOST_AHEAD_SHARE = 4, /* of a ring */
 };
 
 static struct mapping {
 	_Atomic bool held; /* by the ring's owner, or for a moment by a thread that maps or unmaps it */
 	struct view view;
 	uint64_t returned_position; /* how far the daemon had read when its pages were last freed */
+	/* The library's thread alone uses these. */
+	uint64_t seen_position;
+	uint64_t touched_from, touched_until; /* positions; the same if it has touched no page */
 } mappings[SHM_MAX_RINGS];
 
 static _Atomic uint32_t mapped_count; /* of those that are mapped whole */
@@ -98,6 +104,43 @@ void rings_retire(struct shm_region *region, uint32_t index)
 	ring_announce(&region->rings[index], SHM_RING_RETIRED);
 }
 
+/* The owner may be writing the byte, whose value is of no interest. */
+__attribute__((no_sanitize("thread"))) static void touch(const struct view *view, uint64_t position)
+{
+	(void)*(const volatile char *)(view->data + position * SHM_CELL_BYTES % view->bytes);
+}
+
+static bool touch_ahead(struct mapping *mapping, uint64_t position)
+{
+	uint64_t lap = mapping->view.bytes / SHM_CELL_BYTES;
+	uint64_t page = (uint64_t)getpagesize() / SHM_CELL_BYTES;
+	uint64_t pace = position - mapping->seen_position;
+	mapping->seen_position = position;
+	if (pace < page || mapping->touched_until - mapping->touched_from >= lap)
+		return false;
+	if (mapping->touched_until == mapping->touched_from)
+		mapping->touched_from = position;
+	uint64_t most = lap / MOST_AHEAD_SHARE;
+	uint64_t until = position + (pace < most / LOOKS_AHEAD ? LOOKS_AHEAD * pace : most);
+	if (mapping->touched_until < position)
+		mapping->touched_until = position;
+	for (; mapping->touched_until < until; mapping->touched_until += page)
+		touch(&mapping->view, mapping->touched_until);
+	return true;
+}
+
+bool rings_touch_ahead(struct shm_region *region)
+{
+	bool has_touched = false;
+	uint32_t used = region->status.rings_used;
+	for (uint32_t index = 0; index < used && index < client.ring_count; index++) {
+		const struct shm_ring *ring = &region->rings[index];
+		if (ring_state(ring) == SHM_RING_OWNED && mappings[index].view.data)
+			has_touched |= touch_ahead(&mappings[index], ring_published(ring));
+	}
+	return has_touched;
+}
+
 /* Frees the pages between two positions, which are at most one lap apart. */
 static void discard_cells(const struct view *view, uint64_t from, uint64_t until)
 {
@@ -137,6 +180,9 @@ void rings_give_back(struct shm_region *region, uint32_t index)
 {
 	struct mapping *mapping = &mappings[index];
 	const struct shm_ring *ring = &region->rings[index];
+	mapping->seen_position = ring_published(ring);
+	mapping->touched_from = 0;
+	mapping->touched_until = 0;
 	if (hold(mapping)) {
 		give_back_unowned(mapping, ring);
 		mapping->held = false;

@@ -14,6 +14,10 @@ void rings_unclaim(struct shm_region *region, uint32_t index);
 /* The owner will not touch the ring again. */
 void rings_retire(struct shm_region *region, uint32_t index);
 
+/* Takes the page faults that busy writers would soon meet in their rings' first laps, and returns whether it
+ * did. For the library's thread, every few milliseconds. */
+bool rings_touch_ahead(struct shm_region *region);
+
 /* Frees what one ring does not need. For the library's thread, which must keep the gate shut meanwhile. */
 void rings_give_back(struct shm_region *region, uint32_t index);
 

@@ -68,6 +68,34 @@ def test_rings_are_given_back_after_a_capture_and_serve_the_next(host):
     assert (trace.outline(), trace.processes[0]["state"]) == (["again"] * 2, "exited")
 
 
+BURSTS = """
+import re, sys, time, profd
+SPANS, SPAN_BYTES = 16_000, 32
+
+def resident_bytes():
+    return 1024 * int(re.search(r"RssShmem:\\s*(\\d+)", open("/proc/self/status").read())[1])
+
+span = profd.span("work")
+before = resident_bytes()
+for burst in range(1, 11):
+    for _ in range(SPANS):
+        with span:
+            pass
+    give_up = time.monotonic() + 3
+    while time.monotonic() < give_up:
+        if resident_bytes() - before > (burst + 1.5) * SPANS * SPAN_BYTES:
+            sys.exit()
+        time.sleep(0.01)
+sys.exit("no pages were ready ahead of the writer")
+"""
+
+
+def test_a_busy_thread_finds_the_next_pages_of_its_ring_ready(host):
+    out = host.new_output()
+    host.ctl("record", "-o", out, "--", sys.executable, "-c", BURSTS)
+    assert len(Timeline.in_folder(out).named("work")) in range(16_000, 160_001, 16_000)
+
+
 GRADER = """
 import multiprocessing, resource, sys, profd
 
