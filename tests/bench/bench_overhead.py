@@ -8,9 +8,9 @@ import os
 import random
 import statistics
 import time
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 
-from python_bench import become_job, capture, history, report_losses
+from python_bench import become_job, capture, history, profctl, report_losses
 
 become_job()
 
@@ -19,29 +19,26 @@ import torch  # noqa: E402
 from callbacks import empty_callback  # noqa: E402
 from transformer import language_model, wait_for_adapter  # noqa: E402
 
-ROUNDS = int(os.environ.get("ROUNDS", "150"))
-STEPS = 5
+CAPTURE_ROUNDS = int(os.environ.get("ROUNDS", "60"))
+LOOK_BACK_ROUNDS = 10 * CAPTURE_ROUNDS  # its goal is far smaller
+STEPS = 2
 RESAMPLES = 2000
-CONTEXTS = {
-    "none": nullcontext,
-    "none again": nullcontext,
-    "look-back": history,
-    "empty callback": empty_callback,
-    "capture": capture,
-    "torch.profiler": torch.profiler.profile,
-}
 
 
-def step_ns(train):
-    began = time.perf_counter_ns()
-    train(1)
-    return time.perf_counter_ns() - began
+@contextmanager
+def only_asking():
+    """Runs profctl as the look-back's blocks do, and records nothing."""
+    profctl("ps")
+    yield
+    profctl("ps")
 
 
 def block_ns(train, context):
     with context():
-        train(2)  # `profctl` has just run, and has left the caches cold
-        return statistics.median(step_ns(train) for _ in range(STEPS))
+        train(1)  # `profctl` has just run, and has left the caches cold
+        began = time.perf_counter_ns()
+        train(STEPS)
+        return (time.perf_counter_ns() - began) / STEPS
 
 
 def median_and_interval(values):
@@ -51,22 +48,36 @@ def median_and_interval(values):
     return statistics.median(values), low, high
 
 
+def compare(train, contexts, rounds):
+    """Prints and returns what each context adds to the one named "none"."""
+    times = {name: [] for name in contexts}
+    for _ in range(rounds):
+        for name in random.sample(list(contexts), len(contexts)):
+            times[name].append(block_ns(train, contexts[name]))
+    plain = times.pop("none")
+    print(f"Added to a step of {statistics.median(plain) / 1e6:.1f} ms, in {rounds} rounds")
+    added = {}
+    for name, blocks in times.items():
+        added[name], low, high = median_and_interval([ns / base - 1 for ns, base in zip(blocks, plain)])
+        print(f"  {name:<16}{added[name]:+8.2%}  ({low:+.2%} to {high:+.2%})", flush=True)
+    return added
+
+
 def main():
     torch.set_num_threads(1)
     wait_for_adapter()
     train = language_model()
     train(10)
-    times = {name: [] for name in CONTEXTS}
-    for _ in range(ROUNDS):
-        for name in random.sample(list(CONTEXTS), len(CONTEXTS)):
-            times[name].append(block_ns(train, CONTEXTS[name]))
-    plain = times.pop("none")
-    print(f"Added to a step of {statistics.median(plain) / 1e6:.1f} ms, in {ROUNDS} rounds")
-    added = {}
-    for name, blocks in times.items():
-        added[name], low, high = median_and_interval([ns / base - 1 for ns, base in zip(blocks, plain)])
-        print(f"  {name:<16}{added[name]:+8.2%}  ({low:+.2%} to {high:+.2%})")
+    contexts = {
+        "none": nullcontext,
+        "none again": nullcontext,
+        "empty callback": empty_callback,
+        "capture": capture,
+        "torch.profiler": torch.profiler.profile,
+    }
+    added = compare(train, contexts, CAPTURE_ROUNDS)
     print(f"  capture / torch.profiler: {added['capture'] / added['torch.profiler']:.2f}")
+    compare(train, {"none": only_asking, "look-back": history}, LOOK_BACK_ROUNDS)
     report_losses()
 
 
