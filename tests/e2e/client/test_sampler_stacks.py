@@ -120,6 +120,27 @@ def test_torn_stacks_are_cut_and_counted(served):
     assert 0 <= job.metadata["samples.torn"] < job.metadata["samples.stacks"]
 
 
+def test_a_name_that_looks_freed_is_never_shown(served):
+    """Freed memory starts with zeros. This file name has one for good, so that every read meets it."""
+    script = """
+import time
+
+def sound():
+    time.sleep(0.3)
+
+def freed():
+    time.sleep(0.3)
+
+freed.__code__ = freed.__code__.replace(co_filename=chr(0) + "made.py")
+freed()
+sound()
+"""
+    job = Recorded(served, sys.executable, "-c", script)
+    assert job.inside("sound")
+    assert job.metadata["samples.torn"] > 0
+    assert not job.inside("freed")
+
+
 # The last is a version that is known, but is not the one that runs.
 OTHER_MINOR = 12 if sys.version_info.minor != 12 else 11
 CLAIMS = {99: "3.99 is not one that this profd can read", OTHER_MINOR: "is not laid out like the usual build"}

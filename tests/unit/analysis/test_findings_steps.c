@@ -175,6 +175,14 @@ TEST(what_is_held_back_is_mentioned_with_what_to_record)
 	unsampled.without_samples = true;
 	assert_causes(act(&unsampled, tokenizes), "", "does not say what 40% of the time went into");
 
+	ACTOR(fleeting);
+	fleeting.without_samples = true;
+	while (fleeting.step < 3) {
+		in_python(&fleeting, 2, TOKENIZE);
+		end_step(&fleeting);
+	}
+	assert_causes(end_acting(&fleeting), "", "too short for samples; record for longer");
+
 	ACTOR(brief);
 	while (brief.step < 3) {
 		tokenizes(&brief);
