@@ -12,6 +12,8 @@ from summaries import by, tables
 PYTHON = CACHE / "trainers/bin/python"
 JOBS = Path(__file__).with_name("jobs")
 NEW_TOKENS = 6
+OVERTAKING_REQUESTS = 7
+ITERATIONS_TO_TAKE_OVER = 32
 pytestmark = pytest.mark.skipif(not PYTHON.exists(), reason="`make test-interop` installs the trainers")
 
 
@@ -49,6 +51,7 @@ def test_a_language_model(rig):
         check_generate(server, expected)
         check_that_tokens_are_those_returned(server)
         check_requests_side_by_side(server)
+        check_that_a_stuck_request_does_not_stop_the_steps(server)
         check_idle_time(rig, job)
         check_a_hang_in_a_request(rig, job)
         before = live(rig)["steps"]
@@ -86,6 +89,9 @@ def check_that_tokens_are_those_returned(server):
     lengths, steps = server.steps_of("uneven_beams")
     assert min(lengths) < len(steps) <= NEW_TOKENS
     assert sum(step["tokens"] for step in steps) == sum(lengths)
+    answer, steps = server.steps_of("beams_that_choose_the_padding")
+    assert answer == [0] * NEW_TOKENS
+    assert sum(step.get("tokens", 0) for step in steps) == NEW_TOKENS
 
 
 def check_requests_side_by_side(server):
@@ -95,6 +101,14 @@ def check_requests_side_by_side(server):
     assert stages[:NEW_TOKENS] == ["prefill"] + ["decode"] * (NEW_TOKENS - 1)
     assert stages[NEW_TOKENS:] in ([], ["decode"])
     assert sum(step["tokens"] for step in steps) == 3 * NEW_TOKENS
+
+
+def check_that_a_stuck_request_does_not_stop_the_steps(server):
+    _, steps = server.steps_of("overtaken")
+    later_tokens = (OVERTAKING_REQUESTS + 1) * NEW_TOKENS - ITERATIONS_TO_TAKE_OVER
+    tokens = [step["tokens"] for step in steps]
+    assert tokens[:5] == [ITERATIONS_TO_TAKE_OVER, 1, 1, 1, 1]
+    assert sum(tokens[1:]) == later_tokens
 
 
 def check_idle_time(rig, job):

@@ -9,6 +9,7 @@ import torch
 MODEL = "distilbert/distilgpt2"
 PROMPT = "one two three one two three one two three one two"
 NEW_TOKENS = 6
+OVERTAKING_REQUESTS = 7
 
 
 def generate(sequences=1, **options):
@@ -53,6 +54,22 @@ def uneven_beams():
     return uneven(num_beams=3, num_return_sequences=2)
 
 
+def beams_that_choose_the_padding():
+    """A poor beam ends at once, and the best goes on with nothing but the token that also pads."""
+    padding, end = 0, tokenizer.eos_token_id
+
+    def prefer(_tokens, scores):
+        preferences = torch.full_like(scores, -100)
+        preferences[:, padding] = 0
+        preferences[:, end] = -50
+        return preferences
+
+    inputs = tokenizer([PROMPT], return_tensors="pt")
+    options = {"num_beams": 2, "pad_token_id": padding, "logits_processor": [prefer]}
+    tokens = language_model.generate(**inputs, max_new_tokens=NEW_TOKENS, do_sample=False, **options)
+    return tokens[0, inputs.input_ids.shape[1] :].tolist()
+
+
 class InTurn:
     """Holds each of some requests until all have their next token, so that they run side by side."""
 
@@ -71,6 +88,24 @@ def together():
         thread.start()
     for thread in threads:
         thread.join()
+
+
+def overtaken():
+    """Other requests come and go while the first waits for its first token."""
+    waits, may_go_on = threading.Event(), threading.Event()
+
+    def wait(_tokens, scores):
+        waits.set()
+        may_go_on.wait()
+        return scores
+
+    first = threading.Thread(target=generate, kwargs={"logits_processor": [wait]})
+    first.start()
+    waits.wait()
+    for _ in range(OVERTAKING_REQUESTS):
+        generate()
+    may_go_on.set()
+    first.join()
 
 
 def lookup():

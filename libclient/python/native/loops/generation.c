@@ -85,10 +85,10 @@ static void end_iteration(void)
 
 /* Once a beam has ended, only the search's result says how long the best ones are. The search has just waited
  * for its device, so reading that waits for nothing more. */
-static void add_remaining_tokens(PyObject *result, long prompt_length, PyObject *configuration)
+static void add_remaining_tokens(PyObject *result, long prompt_length, PyObject *keywords)
 {
 	AUTO_OBJECT PyObject *total = package_call("profd._frameworks.serving", "count_tokens", "(OlO)",
-	                                           result, prompt_length, configuration);
+	                                           result, prompt_length, keywords);
 	long remaining = total ? PyLong_AsLong(total) - request.counted_tokens : 0;
 	if (remaining > 0)
 		request.iteration_tokens += remaining;
@@ -112,7 +112,7 @@ static PyObject *call_decoding_loop(PyObject *settings, PyObject *values, PyObje
 	if (!result)
 		return NULL;
 	if (request.has_iteration)
-		add_remaining_tokens(result, sizes[1], configuration);
+		add_remaining_tokens(result, sizes[1], keywords);
 	if (!hook_error_clear())
 		return NULL;
 	end_iteration();

@@ -21,6 +21,8 @@ _WATCHED = {
 
 # The loops of generate(), and whether an iteration of each may add several tokens to a sequence.
 _DECODING_LOOPS = {"_sample": False, "_beam_search": False, "_assisted_decoding": True}
+# These end all sequences at once, or end one with a token of its own.
+_CRITERIA_WITHOUT_PADDING = {"MaxLengthCriteria", "MaxTimeCriteria", "EosTokenCriteria"}
 
 
 def install() -> None:
@@ -70,12 +72,16 @@ def _length_of(answer: list[int], ends: set[int], padding: int | None) -> int:
     return length
 
 
-def count_tokens(result: Any, prompt_length: int, configuration: Any) -> int:
+def count_tokens(result: Any, prompt_length: int, options: dict[str, Any]) -> int:
     """For generation.c: the new tokens in a search's result, without the padding."""
     sequences = getattr(result, "sequences", result).tolist()
+    configuration = options["generation_config"]
     ends = configuration.eos_token_id
     ends = {ends} if isinstance(ends, int) else set(ends or ())
-    return sum(_length_of(each[prompt_length:], ends, configuration.pad_token_id) for each in sequences)
+    # A model may choose the token that pads, too. It is padding only where an answer can end early.
+    criteria = {type(each).__name__ for each in options.get("stopping_criteria", ())}
+    padding = configuration.pad_token_id if criteria - _CRITERIA_WITHOUT_PADDING else None
+    return sum(_length_of(each[prompt_length:], ends, padding) for each in sequences)
 
 
 def _end_vllm_iteration(arguments: tuple[Any, ...]) -> None:
