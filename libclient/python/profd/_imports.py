@@ -17,6 +17,9 @@ else:
     ModuleSpec = type(sys.__spec__)  # importlib may not be loaded yet
 
 _waiting: dict[str, list[Part]] = {}
+# What importlib.util.find_spec() calls. A finder must import nothing: importlib.util itself may import a
+# watched module, and would be only half loaded when the finder is asked for that.
+_find_spec = sys.modules["_frozen_importlib"]._find_spec
 
 
 def after_import(watched: str, hooks: str, function: str = "install") -> None:
@@ -81,11 +84,9 @@ class _Watcher:
     ) -> ModuleSpec | None:
         if name not in _waiting or name in self._searching:
             return None
-        import importlib.util
-
         try:
             self._searching.add(name)
-            spec = importlib.util.find_spec(name)
+            spec: ModuleSpec | None = _find_spec(name, path, target)
         finally:
             self._searching.discard(name)
         loader = spec and spec.loader
