@@ -20,7 +20,9 @@ pytestmark = pytest.mark.skipif(not PYTHON.exists(), reason="`make test-interop`
 @pytest.fixture(scope="module")
 def rig(tmp_path_factory):
     """These tests need no operators, so no adapter is compiled for them."""
-    with running_rig(tmp_path_factory.mktemp("rig"), HF_HOME=CACHE / "models", CXX="false") as made:
+    folder = tmp_path_factory.mktemp("rig")
+    no_adapter = {"CXX": "false", "PROFD_CACHE_DIR": folder / "cache"}
+    with running_rig(folder, HF_HOME=CACHE / "models", **no_adapter) as made:
         yield made
 
 
