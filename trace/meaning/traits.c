@@ -66,6 +66,10 @@ static unsigned traits_of_collective(const char *name)
 		traits |= TRAIT_POINT_TO_POINT;
 	if (strcmp(name, "coalesced") == 0 || text_ends_with(name, ":coalesced"))
 		traits |= TRAIT_BATCH;
+	if (text_starts_with(name, "c10d::"))
+		traits |= TRAIT_ISSUES;
+	if (text_ends_with(name, "c10d_functional::wait_tensor"))
+		traits |= TRAIT_AWAITS;
 	return traits;
 }
 

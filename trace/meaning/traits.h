@@ -19,6 +19,8 @@ enum trait {
 	TRAIT_POLLS = 1 << 11,    /* a call that a watchdog makes, whether the job runs or hangs */
 	TRAIT_COMPILED = 1 << 12, /* a span around code that torch.compile made */
 	TRAIT_FUSED_OPTIMIZER = 1 << 13, /* the operator of an optimizer with fused=True */
+	TRAIT_ISSUES = 1 << 14,          /* an operator that hands a collective to its backend */
+	TRAIT_AWAITS = 1 << 15,          /* one that only waits for a collective */
 };
 
 /* Zero it and free(traits.by_name.items). */

@@ -140,6 +140,37 @@ TEST(a_prefetching_thread_counts_only_while_nothing_else_runs)
 	assert_sum(step_values(analysis, 0, 0)[STEP_HOST_PHASE + PHASE_LOADING], 0);
 }
 
+TEST(an_operator_that_waits_for_a_collective_does_not_hide_it)
+{
+	struct script s = script_start();
+	script_rank(&s, 1, 0, "trainer", 1000);
+	/* A hook waits from 10 to 50. */
+	SPAN(&s, OPERATOR, "c10d::_allgather_base_", 10, 12);
+	SPAN(&s, USER, "FSDP::all_gather", 8, 50);
+	SPAN(&s, OPERATOR, "autograd::engine::evaluate_function: MmBackward0", 0, 100);
+	STEP(&s, 0, 0, 100);
+	/* A function waits from 110 to 130, and then computes beside its collective. */
+	SPAN(&s, OPERATOR, "aten::empty", 111, 112);
+	SPAN(&s, OPERATOR, "c10d::allreduce_", 110, 115);
+	SPAN(&s, OPERATOR, "aten::mm", 130, 140);
+	SPAN(&s, OPERATOR, "Reduce", 100, 200);
+	STEP(&s, 1, 100, 200);
+	SPAN(&s, OPERATOR, "aten::mm", 200, 240);
+	SPAN(&s, OPERATOR, "_c10d_functional::wait_tensor", 240, 270);
+	STEP(&s, 2, 200, 300);
+	s.lane = 2;
+	script_thread(&s, 9);
+	for (int64_t step_ns = 0; step_ns < 300; step_ns += 100)
+		SPAN(&s, COMMUNICATION, "gloo:all_reduce", step_ns + 10, step_ns + 70);
+	ANALYSED *analysis = analyse(&s, (struct analysis_options){0});
+
+	const double exposed[] = {40, 20, 30};
+	for (size_t step = 0; step < COUNT_OF(exposed); step++) {
+		assert_sum(step_values(analysis, 0, step)[STEP_EXPOSED], exposed[step]);
+		assert_sum(step_values(analysis, 0, step)[STEP_OVERLAP], 60 - exposed[step]);
+	}
+}
+
 static void all_reduce(struct script *s, int64_t sequence, int64_t begin, int64_t end)
 {
 	if (sequence >= 0)
@@ -230,6 +261,7 @@ int main(void)
 		cmocka_unit_test(with_no_steps_the_recording_is_one),
 		cmocka_unit_test(the_outermost_phase_holds_except_in_a_closure),
 		cmocka_unit_test(a_prefetching_thread_counts_only_while_nothing_else_runs),
+		cmocka_unit_test(an_operator_that_waits_for_a_collective_does_not_hide_it),
 		cmocka_unit_test(collectives_pair_by_number_or_by_place_in_the_step),
 		cmocka_unit_test(workers_follow_their_trainers_steps),
 		cmocka_unit_test(windows_of_one_process_are_joined_in_time_order),

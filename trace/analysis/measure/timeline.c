@@ -21,6 +21,7 @@ enum activity {
 
 	/* These claim nothing, and only tell communication apart. */
 	ACTIVE_COLLECTIVE, /* one that is no send or receive */
+	ACTIVE_AWAITING,   /* the operator that is open has stopped for a collective, if one runs */
 	ACTIVE_OWN_PASS,   /* a phase of the step, with no send or receive begun inside it */
 	ACTIVITIES,
 };
@@ -35,7 +36,9 @@ struct sweep {
 	unsigned active;
 	size_t step; /* the first that has not ended by `now_ns` */
 	int64_t busy_until_ns;
-	size_t idle_step;          /* and by `busy_until_ns` */
+	size_t idle_step; /* and by `busy_until_ns` */
+	const struct trace_lane *awaiting_lane;
+	int64_t issued_ns;         /* when the operator ended that began the wait there */
 	ARRAY(bool) in_background; /* by the slot of a span or step */
 };
 
@@ -63,6 +66,8 @@ static bool computes(const struct analysis_process *process, unsigned active, bo
 {
 	if (process->has_kernels)
 		return active & BIT(ACTIVE_KERNEL);
+	if (communicates && (active & BIT(ACTIVE_AWAITING)))
+		return false;
 	if (process->has_operators)
 		return (active & BIT(ACTIVE_OPERATOR)) && !(active & BIT(ACTIVE_BLOCKING));
 	return !communicates && (active & (BIT(ACTIVE_SPAN) | BIT(ACTIVE_LOADING))) == BIT(ACTIVE_SPAN);
@@ -237,6 +242,39 @@ static bool blocks_its_operator(struct measure *measure, const struct trace_even
 	return is_in_operator && (event_traits(measure, span) & TRAIT_HOST_BACKEND);
 }
 
+static bool is_inside_operator(const struct trace_event *span)
+{
+	for (const struct trace_event *outer = span->parent; outer; outer = outer->parent)
+		if (outer->kind == TRACE_KIND_OPERATOR)
+			return true;
+	return false;
+}
+
+/* A hook of FSDP's, or an autograd.Function, waits for its collective inside a node of autograd. The wait has
+ * no span. It lasts until the thread's next operator, or the end of the span that issued the collective. */
+static void follow_waits(struct measure *measure, const struct trace_event *span)
+{
+	struct sweep *sweep = measure->sweep;
+	unsigned traits = event_traits(measure, span);
+	bool awaits = sweep->until_ns[ACTIVE_AWAITING] > span->begin_ns;
+	if (awaits && span->lane == sweep->awaiting_lane && span->begin_ns >= sweep->issued_ns) {
+		advance(sweep, span->begin_ns);
+		sweep->until_ns[ACTIVE_AWAITING] = span->begin_ns;
+	}
+	const struct trace_event *waiter = NULL;
+	if (traits & TRAIT_AWAITS)
+		waiter = span;
+	else if ((traits & TRAIT_ISSUES) && is_inside_operator(span))
+		waiter = span->parent;
+	if (!waiter)
+		return;
+	advance(sweep, span->begin_ns);
+	sweep->until_ns[ACTIVE_AWAITING] = waiter->end_ns;
+	sweep->active |= BIT(ACTIVE_AWAITING);
+	sweep->awaiting_lane = span->lane;
+	sweep->issued_ns = span->end_ns;
+}
+
 static void sweep_event(struct measure *measure, const struct trace_event *event)
 {
 	enum activity activity = ACTIVE_NOTHING;
@@ -248,6 +286,9 @@ static void sweep_event(struct measure *measure, const struct trace_event *event
 		activity = ACTIVE_CALL;
 	else if (event->type == TRACE_EVENT_SPAN)
 		activity = activity_of(measure, event);
+	if (event->type == TRACE_EVENT_SPAN && event->kind == TRACE_KIND_OPERATOR &&
+	    !is_background(measure, event))
+		follow_waits(measure, event);
 	if (activity != ACTIVE_NOTHING)
 		activate(measure->sweep, activity, event);
 	if (activity == ACTIVE_COLLECTIVE_SPAN && blocks_its_operator(measure, event))
