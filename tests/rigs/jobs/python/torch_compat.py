@@ -13,13 +13,14 @@ import socket
 import sys
 import unittest.mock
 import warnings
+from fractions import Fraction
 from pathlib import Path
 
 import torch
 import torch.profiler
 from torch import nn
 from torch._C._profiler import _RecordFunctionFast
-from torch.autograd.profiler_util import EventList
+from torch.autograd.profiler_util import EventList, MemRecordsAcc
 from torch.utils.data.datapipes.iter import IterableWrapper
 
 import profd.compat.torch
@@ -27,6 +28,20 @@ import profd.compat.torch
 AVERAGE = "key count input_shapes flops is_user_annotation is_async node_id is_legacy overload_name stack"
 MEMORY = "cpu_memory_usage self_cpu_memory_usage device_memory_usage self_device_time_total"
 EVENT = "name trace_name input_shapes concrete_inputs input_dtypes flops is_user_annotation thread scope"
+
+
+def mend_rounding_of_memory_records():
+    """Older releases round an operator's edges to 256 ns, in a float of microseconds. In about one run of
+    thirty, that gives an allocation to the wrong operator."""
+    in_microseconds = MemRecordsAcc.in_interval
+    if "start_us" not in inspect.signature(in_microseconds).parameters:
+        return
+
+    def in_exact_interval(records, _start_us, _end_us):
+        event = sys._getframe(1).f_locals["kineto_event"]
+        return in_microseconds(records, Fraction(event.start_ns(), 1000), Fraction(event.end_ns(), 1000))
+
+    MemRecordsAcc.in_interval = in_exact_interval
 
 
 def trainer(api):
@@ -522,6 +537,7 @@ def outcomes(api):
     return found
 
 
+mend_rounding_of_memory_records()
 warnings.simplefilter("ignore")
 both = {"torch": outcomes(torch.profiler), "profd": outcomes(profd.compat.torch)}
 print(
