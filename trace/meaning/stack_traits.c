@@ -9,7 +9,8 @@ static const char *const waiting_files[] = {"/threading.py", "/queue.py", "/conc
                                             "/multiprocessing/", NULL};
 static const char *const traceback_files[] = {"/torch/fx/traceback.py", NULL};
 static const char *const pinning_files[] = {"/torch/utils/data/_utils/pin_memory.py", NULL};
-static const char *const gpu_threads[] = {"[cuda", "[pt_autograd_", NULL};
+static const char *const gpu_threads[] = {"[cuda", NULL};
+static const char *const backward_threads[] = {"[pt_autograd_", NULL};
 
 /* Samples tell these, and no hook does: other libraries know NumPy's functions by their identity. */
 static const char *const saving_files[] = {"/numpy/lib/_npyio_impl.py",
@@ -121,10 +122,17 @@ bool stack_reads_stored_data(const struct trace_frame *stack)
 	return call && has_any(call->function, reading_functions);
 }
 
+static unsigned traits_of_native_thread(struct trace_bytes name)
+{
+	if (has_any(name, gpu_threads))
+		return STACK_GPU_THREAD;
+	return has_any(name, backward_threads) ? STACK_DEVICE_BACKWARD : 0;
+}
+
 static unsigned learn(const struct trace_frame *stack)
 {
 	if (stack->file.size == 0 && !stack->caller)
-		return STACK_NATIVE | (has_any(stack->function, gpu_threads) ? STACK_GPU_THREAD : 0);
+		return STACK_NATIVE | traits_of_native_thread(stack->function);
 	if (is_user_file(stack->file))
 		return STACK_USER_LEAF | STACK_HAS_USER;
 	unsigned traits = traits_under_user_code(stack) | traits_of_wait(stack);

@@ -18,6 +18,7 @@ enum stack_trait {
 	STACK_PINS_MEMORY = 1 << 11, /* its thread is the one that a loader with pin_memory starts */
 	STACK_SAVES = 1 << 12,       /* the user's code has called a library to save arrays or objects */
 	STACK_HAS_USER = 1 << 13,    /* some frame is the user's */
+	STACK_DEVICE_BACKWARD = 1 << 14, /* its thread is autograd's for a device, which need not exist */
 };
 
 /* Zero it and free(traits.by_stack.items). */

@@ -167,6 +167,24 @@ EXTRA(tokenizes_beside_an_unrecorded_gpu)
 	in_python(actor, 20, TOKENIZE);
 }
 
+EXTRA(tokenizes_beside_a_busy_autograd)
+{
+	sample_stretch(actor, OTHER_TID, "running", 0, 10, "[pt_autograd_0]  0");
+	in_python(actor, 20, TOKENIZE);
+}
+
+EXTRA(tokenizes_beside_an_autograd_that_only_starts)
+{
+	sample_stretch(actor, OTHER_TID, actor->step ? "lock" : "running", 0, 20, "[pt_autograd_0]  0");
+	in_python(actor, 20, TOKENIZE);
+}
+
+TEST(a_thread_of_autograd_shows_a_gpu_only_if_it_works)
+{
+	assert_acted(tokenizes_beside_a_busy_autograd, "", "record with the source gpu");
+	assert_acted(tokenizes_beside_an_autograd_that_only_starts, "python_bound tokenize:10", NULL);
+}
+
 TEST(what_is_held_back_is_mentioned_with_what_to_record)
 {
 	assert_acted(tokenizes_beside_an_unrecorded_gpu, "", "record with the source gpu");
@@ -227,6 +245,7 @@ int main(void)
 		cmocka_unit_test(a_slowdown_is_named_at_the_function_that_grew),
 		cmocka_unit_test(the_time_that_a_leak_takes_shows_its_line),
 		cmocka_unit_test(host_time_costs_only_while_the_gpu_waits),
+		cmocka_unit_test(a_thread_of_autograd_shows_a_gpu_only_if_it_works),
 		cmocka_unit_test(what_is_held_back_is_mentioned_with_what_to_record),
 		cmocka_unit_test(a_program_that_marks_its_own_phases_may_wait_in_them),
 		cmocka_unit_test(the_slow_first_step_of_a_later_capture_is_not_judged),

@@ -11,6 +11,7 @@
 #include "units.h"
 
 #define MAX_STARTUP_GAP_NS (500 * NS_PER_MS)
+#define LONGEST_THREAD_START_NS (100 * NS_PER_MS)
 
 enum {
 	MAX_MARKS = 4096, /* distinct ones; further ones still make stints */
@@ -23,8 +24,9 @@ struct survey {
 	bool has_watchdog;
 	int64_t last_event_ns; /* other than the watchdog's */
 	int64_t device_until_ns;
-	int64_t idle_from_ns;    /* when the idle time began that the window ends in */
-	int64_t stint_opened_ns; /* when the newest stint began on the host */
+	int64_t idle_from_ns;      /* when the idle time began that the window ends in */
+	int64_t stint_opened_ns;   /* when the newest stint began on the host */
+	int64_t first_backward_ns; /* when a device's thread of autograd was first seen to run, or 0 */
 
 	/* For a process with no steps. */
 	int64_t first_phase_ns, last_phase_ns;
@@ -168,11 +170,24 @@ static void add_sampled_save(struct survey *survey, const struct trace_event *sa
 	calendar_add_stint(calendar, stint);
 }
 
+/* Fake tensors, which DTensor and torch.compile use, make autograd start threads for eight GPUs on a machine
+ * with none. Those run only as they start. */
+static bool shows_a_gpu(struct survey *survey, const struct trace_event *sample, unsigned traits)
+{
+	if (traits & STACK_GPU_THREAD)
+		return true;
+	if (!(traits & STACK_DEVICE_BACKWARD) || thread_state_named(sample->text) != THREAD_RUNNING)
+		return false;
+	if (!survey->first_backward_ns)
+		survey->first_backward_ns = sample->end_ns;
+	return sample->end_ns - survey->first_backward_ns > LONGEST_THREAD_START_NS;
+}
+
 static void add_sample(struct survey *survey, const struct trace_event *sample)
 {
 	struct books *books = survey->books;
 	unsigned traits = stack_traits_of(&books->stack_traits, sample->sample.stack);
-	if ((traits & STACK_GPU_THREAD) && !books->ledger->process->has_device_work)
+	if (!books->ledger->process->has_device_work && shows_a_gpu(survey, sample, traits))
 		books->ledger->has_unseen_gpu = true;
 	if (traits & STACK_PINS_MEMORY)
 		books->ledger->pins_memory = true;
