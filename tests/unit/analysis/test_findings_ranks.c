@@ -13,7 +13,7 @@ enum {
 
 /* One batch of one rank. Times are milliseconds. */
 struct batch {
-	int64_t logging, core_wait, compute, elements, transfer;
+	int64_t logging, shared_call, core_wait, compute, elements, transfer;
 	bool exchanges;
 };
 
@@ -35,6 +35,8 @@ static int64_t write_forward(struct script *s, const struct batch *batch, int64_
 {
 	sample(s, "sleep", ms, ms + batch->logging, "train t.py 8;post t.py 30");
 	ms += batch->logging;
+	sample(s, "running", ms, ms + batch->shared_call, "train t.py 8;tally t.py 40");
+	ms += batch->shared_call;
 	int64_t end_ms = ms + batch->core_wait + batch->compute;
 	pack_int(&s->packed, FORWARD_ELEMENTS, batch->elements);
 	pack_int(&s->packed, FORWARD_EXCHANGES, batch->exchanges);
@@ -98,6 +100,12 @@ CHANGE(one_logs)
 	batch->logging = rank == 0 ? 40 : 0;
 }
 
+CHANGE(one_logs_on_a_line_that_all_run)
+{
+	batch->logging = rank == 0 ? 40 : 0;
+	batch->shared_call = 6;
+}
+
 CHANGE(one_has_long_sequences)
 {
 	batch->compute *= 1 + rank;
@@ -117,6 +125,8 @@ CHANGE(one_is_a_little_slow)
 TEST(a_straggler_has_code_of_its_own_or_more_work_or_a_slower_machine)
 {
 	assert_job(JOB(one_logs), "straggler 0 post:30", "\"reason\": \"own_code\"");
+	assert_job(JOB(one_logs_on_a_line_that_all_run), "straggler 0 post:30",
+	           "40.0 ms per step in code that");
 	assert_job(JOB(one_has_long_sequences), "straggler 1 net:3",
 	           "2,000 input elements per step, and the others have 1,000");
 	assert_job(JOB(one_is_slow), "straggler 1 net:3", "\"reason\": \"slower_machine\"");

@@ -126,11 +126,12 @@ struct stack_difference compare_stacks(const struct job_grid *job, size_t late, 
 	struct line_times lines = {.chance_ns = chance_ns(job, ledger)};
 	add_lines(&lines, &own, true);
 	add_lines(&lines, &others, false);
-	ARRAY_EACH (time, &own.list) {
+	ARRAY_EACH (time, &own.list)
 		stack_times_add(&difference.excess, time->stack, time->ns);
-		if (passes_own_line(&lines, time->stack, late_ns))
+	/* One line may call both its own code and code that all ranks run. */
+	ARRAY_EACH (time, &difference.excess.list)
+		if (time->ns > 0 && passes_own_line(&lines, time->stack, late_ns))
 			stack_times_add(&difference.own_code, time->stack, time->ns);
-	}
 	intern_done(&lines.keys);
 	free(lines.list.items);
 	return difference;
