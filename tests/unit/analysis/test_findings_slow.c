@@ -227,6 +227,8 @@ TEST(an_outlier_is_counted_once_and_explained)
 	assert_findings(JOB(.ranks = 2, .change = one_slow_file), "outlier_steps 0 loading 20%",
 	                "\"steps\": [7]");
 	assert_findings(JOB(.ranks = 2, .change = one_slow_transfer), "outlier_steps 20%", "network");
+	assert_findings(JOB(.ranks = 2, .change = one_slow_transfer, .host = "node"), "outlier_steps 20%",
+	                "All ranks are on one host");
 }
 
 CHANGE(slow_network)

@@ -24,6 +24,7 @@ struct written_job {
 	bool without_collectives; /* ranks meet, but no span says so */
 	bool waits_in_backward;   /* for a collective on another thread, as in DDP */
 	int64_t skew_ns;          /* of each rank's clock from the one before */
+	const char *host;         /* of all ranks, or NULL if the trace does not say */
 };
 
 static inline void describe_rank(struct script *s, int rank, int ranks, const char *state, int64_t end_ns)
@@ -107,6 +108,8 @@ static inline struct script write_job(struct written_job job)
 	pack_int(&s->packed, "cpus", 16);
 	pack_int(&s->packed, "system_total_ns", 1600);
 	pack_int(&s->packed, "system_busy_ns", job.crowded ? 1590 : 400);
+	if (job.host)
+		pack_text(&s->packed, "host", job.host);
 	script_describe(s, TRACE_BLOCK_INFO);
 	int64_t now[MAX_RANKS];
 	for (int rank = 0; rank < job.ranks; rank++)

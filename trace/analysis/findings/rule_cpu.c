@@ -166,8 +166,11 @@ void rule_cpu_contention(struct findings *findings, struct job_grid *job)
 	bool has_setting = is_throttled(&use, wait_ns) || use.compute_threads > fitting_threads(&use);
 	double least_share = has_setting ? MIN_SETTING_SHARE : MIN_CORE_WAIT_SHARE;
 	if (share < least_share || !is_well_sampled(member, wait_ns, least_share)) {
-		findings_note(findings,
-		              xasprintf("The job waited for a core for %.0f%% of the time.", 100 * share));
+		AUTO_FREE char *where =
+			job->width > 1 ? xasprintf(" in %s, which waited most", member_phrase(member).text)
+				       : NULL;
+		findings_note(findings, xasprintf("The job waited for a core for %.0f%% of the time%s.",
+		                                  100 * share, where ?: ""));
 		return;
 	}
 	job->reported_cpu = true;

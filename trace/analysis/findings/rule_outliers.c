@@ -3,6 +3,7 @@
 #include "order.h"
 #include "rows.h"
 #include "rules.h"
+#include "stages.h"
 
 #define MIN_OUTLIER_SHARE 0.01
 #define MIN_JITTER_SHARE 0.10
@@ -214,6 +215,15 @@ static void explain(struct finding *finding, const struct job_grid *job, struct 
 				: ", and for another program that takes the processor");
 }
 
+static bool is_on_one_host(const struct job_grid *job)
+{
+	const char *host = job->members.items[0]->source->host;
+	ARRAY_EACH (member, &job->members)
+		if (strcmp((*member)->source->host, host) != 0)
+			return false;
+	return *host && !lacks_ranks(job);
+}
+
 /* `outliers` has the worst first. */
 static void report_outliers(struct findings *findings, const struct job_grid *job,
                             const struct outlier *outliers, size_t count, double cost_ns)
@@ -240,7 +250,11 @@ static void report_outliers(struct findings *findings, const struct job_grid *jo
 	finding_evidence(finding,
 	                 "In the worst, each rank of the trace spent at least %s more in collectives.",
 	                 TIME(worst.excess_ns));
-	finding_advice(finding, "Look at the network, and at that step on any ranks that the trace lacks.");
+	if (is_on_one_host(job))
+		finding_advice(finding, "All ranks are on one host, so look at what else ran there then.");
+	else
+		finding_advice(finding,
+		               "Look at the network, and at that step on any ranks that the trace lacks.");
 }
 
 void rule_outliers(struct findings *findings, struct job_grid *job)
