@@ -83,6 +83,11 @@ bool is_pytorch_name(struct trace_bytes name)
 	       TEXT_BEGINS(name, "enumerate(DataLoader)");
 }
 
+bool clears_gradients(struct trace_bytes name)
+{
+	return TEXT_BEGINS(name, "Optimizer.zero_grad#");
+}
+
 bool is_computing_operator(struct trace_bytes name)
 {
 	return TEXT_BEGINS(name, "aten::");

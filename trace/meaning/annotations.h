@@ -33,6 +33,9 @@ enum trace_kind customary_phase_kind(struct trace_bytes name);
 /* Whether only a PyTorch job has a span of this name. */
 bool is_pytorch_name(struct trace_bytes name);
 
+/* Clearing the gradients is the optimizer's time, but no update. */
+bool clears_gradients(struct trace_bytes name);
+
 /* Whether it is one of the spans that profd's hooks add to what the framework itself marks. */
 bool is_hook_span(const struct trace_event *event);
 

@@ -124,6 +124,20 @@ TEST(the_outermost_phase_holds_except_in_a_closure)
 	assert_sum(phases[PHASE_OPTIMIZER].host_ns.total, 450);
 }
 
+TEST(clearing_gradients_is_the_optimizers_time_but_no_call_of_it)
+{
+	struct script s = script_start();
+	script_rank(&s, 1, 0, "trainer", 2000);
+	SPAN(&s, OPTIMIZER, "Optimizer.zero_grad#SGD.zero_grad", 0, 10);
+	SPAN(&s, OPTIMIZER, "Optimizer.step#SGD.step", 600, 1000);
+	STEP(&s, 5, 0, 1000);
+	ANALYSED *analysis = analyse(&s, (struct analysis_options){0});
+	assert_sum(step_values(analysis, 0, 0)[STEP_HOST_PHASE + PHASE_OPTIMIZER], 410);
+	const struct analysis_phase_spans *updates = &analysis->processes.items[0]->phases[PHASE_OPTIMIZER];
+	assert_sum(updates->calls, 1);
+	assert_sum(updates->host_ns.min, 400);
+}
+
 TEST(a_prefetching_thread_counts_only_while_nothing_else_runs)
 {
 	struct script s = script_start();
@@ -260,6 +274,7 @@ int main(void)
 		cmocka_unit_test(only_whole_steps_and_spans_are_averaged),
 		cmocka_unit_test(with_no_steps_the_recording_is_one),
 		cmocka_unit_test(the_outermost_phase_holds_except_in_a_closure),
+		cmocka_unit_test(clearing_gradients_is_the_optimizers_time_but_no_call_of_it),
 		cmocka_unit_test(a_prefetching_thread_counts_only_while_nothing_else_runs),
 		cmocka_unit_test(an_operator_that_waits_for_a_collective_does_not_hide_it),
 		cmocka_unit_test(collectives_pair_by_number_or_by_place_in_the_step),

@@ -1,4 +1,5 @@
 /* Gives each step its phases and counts, by where on the host things began. */
+#include "annotations.h"
 #include "pass.h"
 #include "phase.h"
 #include "trace_args.h"
@@ -129,6 +130,8 @@ static void leave(struct measure *measure, const struct trace_event *event, stru
 		measure->frames.items[frame->phase_slot].ceded_device_ns += frame->call_sums.total.device_ns;
 	}
 	if (!frame->averaged || frame->phase == PHASE_OTHER || frame->phase != declared_phase(event->kind))
+		return;
+	if (clears_gradients(event->text))
 		return;
 	struct analysis_process *process = measure->process;
 	struct analysis_phase_spans *spans =
