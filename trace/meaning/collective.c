@@ -63,6 +63,18 @@ struct collective collective_of(const struct trace_event *event, struct traits *
 	return collective;
 }
 
+struct trace_bytes collective_called_name(const struct collective *collective)
+{
+	static const char reduce_scatter[] = "gloo:reduce_scatter";
+	const struct trace_event *named_by = collective->named_by;
+	if (named_by->type == TRACE_EVENT_ACTIVITY)
+		return collective->key.name;
+	if (TEXT_IS(named_by->text, "gloo:all_reduce") &&
+	    operation_of(collective->key.name) == OPERATION_REDUCE_SCATTER)
+		return (struct trace_bytes){reduce_scatter, strlen(reduce_scatter)};
+	return (struct trace_bytes){0};
+}
+
 bool collective_only_launches(const struct collective *collective)
 {
 	if (collective->traits & TRAIT_HOST_BACKEND)

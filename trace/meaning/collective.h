@@ -51,3 +51,7 @@ static inline bool is_in_collective_operator(const struct trace_event *event)
 /* Whether no rank leaves a collective of this name before all have come. One with a root lets some leave
  * early, as does an uneven all-to-all. */
 bool collective_waits_for_all(struct trace_bytes name);
+
+/* What the job called, where the name of `named_by` does not say: a kernel serves several operations, and
+ * gloo runs a reduce-scatter as all-reduces. Otherwise it is empty. */
+struct trace_bytes collective_called_name(const struct collective *collective);

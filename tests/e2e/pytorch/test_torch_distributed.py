@@ -6,6 +6,7 @@ import pytest
 from harness import ROOT, is_whole
 from python_rig import JOBS, Trace, inside, own_args
 from python_rig import rig as rig
+from summaries import tables
 
 EXAMPLE = ROOT / "examples/torch_ddp.py"
 TORCHRUN = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2"]
@@ -98,7 +99,7 @@ def check_trainer(trace):
 def test_keys_agree_though_ranks_start_recording_apart(rig, tmp_path):
     with rig.job(sys.executable, JOBS / "torch_collectives.py", tmp_path / "rendezvous") as job:
         assert job.ask() == "3"
-        early = rig.start("--rank", "0", "--sources", "spans")
+        early = rig.start("--ranks", "0", "--sources", "spans")
         job.ask()
         late = rig.start("--sources", "spans")
         job.ask()
@@ -139,3 +140,7 @@ def test_calls_of_several_pieces_repeat_no_key_and_count_their_bytes_once(rig, t
     numbers, sizes = zip(*keyed[0])
     assert len(set(numbers)) == len(numbers)
     assert [size for size in sizes if size] == [20, 4, 72, 4, 4]
+
+    rows = tables(trace.folder, "--view", "distributed", "--ranks", "0")["collectives"]
+    sizes = {row["name"]: row["bytes"] for row in rows}
+    assert (sizes["gloo:reduce_scatter"], sizes["gloo:all_reduce"]) == (72, 32)

@@ -32,6 +32,7 @@ class Trace:
 
     def __init__(self, path, output="", errors=""):
         (path,) = path.glob("*.json.gz") if path.is_dir() else [path]
+        self.folder = path.parent
         content = read_json(path)
         events = [event for event in content["traceEvents"] if event["ph"] in "XiC" and "cat" in event]
         self.events = sorted(events, key=lambda event: (event["ts"], -event.get("dur", 0)))

@@ -105,15 +105,18 @@ static uint32_t find_rank(struct matcher *matcher, const struct trace_process *p
 	return intern(&matcher->ranks, &rank, sizeof rank);
 }
 
+static uint32_t find_name(struct measure *measure, const struct collective *collective)
+{
+	struct trace_bytes called = collective_called_name(collective);
+	return intern_text(measure,
+	                   called.size ? called : trace_name(measure->trace, collective->named_by->name));
+}
+
 static uint32_t find_caller(struct measure *measure, const struct collective *collective)
 {
 	struct matcher *matcher = measure->matcher;
-	struct trace_bytes name = trace_name(measure->trace, collective->named_by->name);
-	if (collective->named_by->type == TRACE_EVENT_ACTIVITY && collective->key.name.size)
-		name = collective->key.name;
-
 	/* It has no padding, so it can be hashed as bytes. */
-	struct caller caller = {.process = measure->process, .name = intern_text(measure, name)};
+	struct caller caller = {.process = measure->process, .name = find_name(measure, collective)};
 	if (matcher->callers.count / measure->analysis->processes.count < MAX_CALLERS_PER_PROCESS)
 		caller.group = intern_text(measure, collective->key.group);
 	uint32_t number = intern(&matcher->caller_keys, &caller, sizeof caller);
