@@ -143,6 +143,18 @@ TEST(a_rank_that_waits_for_a_core_is_no_straggler)
 	assert_job(JOB(one_waits_for_a_core), "cpu_contention 1 net:3", NULL);
 }
 
+CHANGE(one_logs_and_waits_for_a_core)
+{
+	batch->logging = rank ? 80 : 0;
+	batch->core_wait = rank ? 12 : 0;
+}
+
+TEST(a_stragglers_wait_for_a_core_is_told_apart)
+{
+	assert_job(JOB(one_logs_and_waits_for_a_core), "straggler 1 post:30",
+	           "also waits 12.0 ms longer for a core");
+}
+
 /* In half of the steps the ranks are even. */
 CHANGE(random_lengths)
 {
@@ -228,6 +240,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_straggler_has_code_of_its_own_or_more_work_or_a_slower_machine),
 		cmocka_unit_test(a_rank_that_waits_for_a_core_is_no_straggler),
+		cmocka_unit_test(a_stragglers_wait_for_a_core_is_told_apart),
 		cmocka_unit_test(uneven_work_that_moves_between_ranks_is_an_imbalance),
 		cmocka_unit_test(stages_are_told_by_their_sends_and_receives),
 		cmocka_unit_test(accumulation_needs_one_exchange),

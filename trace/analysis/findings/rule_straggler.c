@@ -11,6 +11,8 @@
 /* The scheduler moves a crowded thread to another core long before this has passed. */
 #define MAX_NOISY_LATE_NS (2.0 * NS_PER_S)
 
+#define MIN_TOLD_CORE_SHARE 0.1 /* of the lateness */
+
 enum {
 	MIN_NOISY_STEPS = 3,
 };
@@ -76,6 +78,18 @@ static void name_host(struct finding *finding, const struct job_grid *job)
 	}
 }
 
+/* Its lateness leaves that wait out, but a replay that takes away its extra work takes the wait with it. */
+static void describe_core_wait(struct finding *finding, const struct job_grid *job, size_t late)
+{
+	double own_ns = member_series(job, FIGURE_CORE_WAIT, late).mean;
+	double more_ns = own_ns - others_series(job, FIGURE_CORE_WAIT, late).mean;
+	if (more_ns >= MIN_TOLD_CORE_SHARE * finding->cost_ns)
+		finding_evidence(
+			finding,
+			"It also waits %s longer for a core, which its share leaves out and its gain includes.",
+			TIME(more_ns));
+}
+
 static void report_straggler(struct findings *findings, struct job_grid *job, size_t late,
                              struct series lateness, const struct slow_spot *spot,
                              const struct straggler_cause *cause)
@@ -98,6 +112,7 @@ static void report_straggler(struct findings *findings, struct job_grid *job, si
 	finding_number(finding, "median_late_ns", lateness.median);
 	describe_straggler_cause(finding, job, cause, spot->on_device);
 	describe_spot(finding, job, spot);
+	describe_core_wait(finding, job, late);
 	if (cause->reason == REASON_UNKNOWN)
 		advise_on_spot(finding, job, spot);
 	double own_ns = member_series(job, STEP_EXPOSED, late).mean;
