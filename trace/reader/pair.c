@@ -309,6 +309,7 @@ int reader_sort_process(struct trace_reader *reader, struct reader_process *proc
 	struct trace_process *model = &process->model;
 	close_all(&pairing, model->state == TRACE_PROCESS_RUNNING ? TRACE_CUT : TRACE_UNFINISHED);
 	free(pairing.open.items);
+	pairing_name_threads(&pairing);
 	/* A later sort of the process writes nothing here, since a walk on another thread may be reading. */
 	if (!process->has_begin && pairing.first_ns < model->begin_ns)
 		model->begin_ns = pairing.first_ns;

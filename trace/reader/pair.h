@@ -27,7 +27,8 @@ struct pairing {
 	uint64_t last_id;
 	int64_t first_ns, last_ns;
 	struct call_range calls;
-	bool met_unknown; /* records of a later release */
+	ARRAY(struct trace_bytes) sampled_names; /* of threads, by lane */
+	bool met_unknown;                        /* records of a later release */
 };
 
 static inline struct trace_bytes record_args(const struct trace_record *record)
@@ -71,6 +72,9 @@ static inline void pairing_skip_unknown(struct pairing *pairing)
 
 void pairing_add_counter(struct pairing *pairing, const struct trace_record *record);
 void pairing_add_sample(struct pairing *pairing, const struct trace_record *record);
+
+/* A thread that recorded nothing itself has no name but the one that its last sample gave. */
+void pairing_name_threads(struct pairing *pairing);
 
 /* Both add to `device`, for the join. */
 void pairing_add_call(struct pairing *pairing, const struct trace_record *record);

@@ -1,6 +1,10 @@
 /* Makes rows of counters and samples. */
 #include "pair.h"
 
+enum {
+	MAX_THREAD_NAME_BYTES = 15 /* as in the kernel */
+};
+
 static void add_row(struct pairing *pairing, const struct trace_record *record, struct row_head head,
                     int64_t time_ns, const struct trace_sample *sample)
 {
@@ -22,6 +26,30 @@ void pairing_add_counter(struct pairing *pairing, const struct trace_record *rec
 	struct trace_sample sample = {.value = value_of(record_field(record, 0)), .unit = "", .is_own = true};
 	add_row(pairing, record, pairing_head(pairing, record, TRACE_EVENT_COUNTER),
 	        reader_unix_ns(pairing->process, record->time), &sample);
+}
+
+/* A thread with no Python has its name in brackets for a stack. */
+static void note_name(struct pairing *pairing, uint32_t lane, const struct trace_frame *stack)
+{
+	struct trace_bytes label = stack->function;
+	if (stack->caller || stack->file.size || label.size <= strlen("[]"))
+		return;
+	if (label.data[0] == '[' && label.data[label.size - 1] == ']')
+		*ARRAY_AT(&pairing->sampled_names, lane) =
+			(struct trace_bytes){label.data + 1, label.size - strlen("[]")};
+}
+
+void pairing_name_threads(struct pairing *pairing)
+{
+	for (size_t i = 0; i < pairing->sampled_names.count; i++) {
+		struct trace_bytes name = pairing->sampled_names.items[i];
+		struct trace_lane *lane = pairing->process->model.lanes.items[i];
+		if (!name.size || !name.data[0] || *lane->name)
+			continue;
+		free(lane->name);
+		lane->name = xmemdup(name.data, MIN(name.size, MAX_THREAD_NAME_BYTES));
+	}
+	free(pairing->sampled_names.items);
 }
 
 void pairing_add_sample(struct pairing *pairing, const struct trace_record *record)
@@ -46,6 +74,8 @@ void pairing_add_sample(struct pairing *pairing, const struct trace_record *reco
 	/* What is about no thread lies on the main one. The thread that took the sample does not matter. */
 	int64_t tid = sample.target == TRACE_TARGET_THREAD ? sample.target_id : process->model.inner_pid;
 	head.lane = reader_thread(reader, process, tid)->index;
+	if (sample.stack && sample.target == TRACE_TARGET_THREAD)
+		note_name(pairing, head.lane, sample.stack);
 	add_row(pairing, record, head, trace_clock_from_monotonic(pairing->clock, (int64_t)record->time),
 	        &sample);
 }
