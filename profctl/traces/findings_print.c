@@ -168,6 +168,7 @@ static void print_hottest(FILE *out, const struct findings *findings)
 		AUTO_FREE char *share = xasprintf("  %5.1f%%  ", 100 * location->share);
 		AUTO_BUFFER struct buffer line = {0};
 		add_place(&line, location);
+		buffer_printf(&line, "; %.1f%% at that line", 100 * location->line_share);
 		print_wrapped(out, share, buffer_text(&line));
 	}
 }
@@ -188,8 +189,10 @@ static void print_health(FILE *out, const struct findings *findings)
 	if (!findings->hottest.count)
 		return;
 	line.size = 0;
-	add_place(&line, findings->hottest.items);
-	buffer_printf(&line, " (%.0f%%)", 100 * findings->hottest.items[0].share);
+	const struct finding_location *hottest = findings->hottest.items;
+	add_place(&line, hottest);
+	buffer_printf(&line, " (%.0f%% at that line, %.0f%% in the function)", 100 * hottest->line_share,
+	              100 * hottest->share);
 	print_wrapped(out, "Hottest: ", buffer_text(&line));
 }
 

@@ -65,6 +65,6 @@ function hottestCard({hottest}) {
   return hottest.length > 0 && card('Hottest functions after start-up', html('a', {href: '#samples'}, 'Flame graph'),
     html('div.hottest', {}, hottest.map(location => [
       html('b.meter', {style: {'--share': `${location.share_percent}%`}}, format(location.share_percent, 'percent')),
-      html('p.location', {}, placeOf(location)),
+      html('p.location', {}, placeOf(location), `; ${format(location.line_percent, 'percent')} at that line`),
     ])));
 }

@@ -122,6 +122,17 @@ TEST(the_hottest_functions_are_the_users_in_steady_steps)
 	assert_sheet(analysis, "hottest", plain, "place in per_step percent state library_call",
 	             "net.py:4 main 50 50 running linear, data.py:8 worker 35 35 sleep , "
 	             "train.py:11 main 30 30 sleep , train.py:30 thread 10 10 running ");
+	assert_sheet(analysis, "hottest", (struct view_options){.limit = 1}, "percent line_percent", "50 40");
+}
+
+TEST(a_native_thread_has_the_name_that_it_was_last_sampled_under)
+{
+	struct script s = script_start();
+	script_rank(&s, TRAINER, 0, "", 1000 * MS);
+	script_sample(&s, WATCHER, "running", 0, 10, "[python]  0");
+	script_sample(&s, WATCHER, "running", 10, 1000, "[gloo_tcp_loop]  0");
+	ANALYSED *analysis = analyse(&s, (struct analysis_options){.samples = true});
+	assert_sheet(analysis, "threads", plain, "tid thread", "50 gloo_tcp_loop");
 }
 
 TEST(a_main_thread_that_only_waits_is_not_idle)
@@ -176,6 +187,7 @@ int main(void)
 		cmocka_unit_test(imports_and_the_interpreters_exit_show_only_on_request),
 		cmocka_unit_test(a_long_sample_is_shared_among_its_steps),
 		cmocka_unit_test(the_hottest_functions_are_the_users_in_steady_steps),
+		cmocka_unit_test(a_native_thread_has_the_name_that_it_was_last_sampled_under),
 		cmocka_unit_test(a_main_thread_that_only_waits_is_not_idle),
 		cmocka_unit_test(averages_leave_out_the_start_but_no_later_slow_step),
 		cmocka_unit_test(a_lone_step_and_a_capture_of_a_running_job_have_no_start),

@@ -19,10 +19,11 @@ enum finding_order {
 struct finding_location {
 	char *file, *function;
 	int64_t line;
-	double share;   /* of the time that the finding is about, from 0 to 1, or NAN */
-	char *call;     /* the library's function that it was in, with its file; may be NULL */
-	char *label;    /* whose code it is, such as "rank 1" or "the worker"; may be NULL */
-	bool is_caller; /* of the one before it */
+	double share;      /* of the time that the finding is about, from 0 to 1, or NAN */
+	double line_share; /* the same for its line alone, in the hottest functions; else 0 */
+	char *call;        /* the library's function that it was in, with its file; may be NULL */
+	char *label;       /* whose code it is, such as "rank 1" or "the worker"; may be NULL */
+	bool is_caller;    /* of the one before it */
 };
 
 typedef ARRAY(struct finding_location) finding_locations;

@@ -21,6 +21,8 @@ static void pack_locations(struct buffer *out, const char *key, const finding_lo
 		pack_int(out, "line", location->line);
 		pack_text(out, "function", location->function);
 		pack_rounded(out, "share_percent", 100 * location->share, 10);
+		if (location->line_share > 0)
+			pack_rounded(out, "line_percent", 100 * location->line_share, 10);
 		pack_text(out, "call", location->call);
 		pack_text(out, "label", location->label);
 		pack_bool(out, "is_caller", location->is_caller);

@@ -51,8 +51,10 @@ static void add_hottest(struct findings *findings, const struct job_grids *jobs)
 	code_spots spots = code_spots_of(&times);
 	for (size_t i = 0; i < MIN(spots.count, MAX_HOTTEST); i++) {
 		const struct code_spot *spot = &spots.items[i];
-		if (spot->ns >= MIN_HOT_SHARE * steady_ns && spot->stack->file.size)
-			locations_add_stack(&findings->hottest, spot->stack, spot->ns / steady_ns);
+		if (spot->ns < MIN_HOT_SHARE * steady_ns || !spot->stack->file.size)
+			continue;
+		locations_add_stack(&findings->hottest, spot->stack, spot->ns / steady_ns);
+		findings->hottest.items[findings->hottest.count - 1].line_share = spot->line_ns / steady_ns;
 	}
 	free(spots.items);
 }

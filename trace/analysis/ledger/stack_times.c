@@ -133,13 +133,12 @@ code_spots code_spots_of(const struct stack_times *times)
 	}
 
 	code_spots spots = {0};
-	AUTO_FREE double *heaviest_line_ns = xcalloc(functions.keys.count + 1, sizeof *heaviest_line_ns);
 	ARRAY_EACH (line, &lines) {
 		struct code_spot *spot = ARRAY_AT(&spots, line->function);
 		spot->ns += line->ns;
-		if (!spot->stack || line->ns > heaviest_line_ns[line->function]) {
+		if (!spot->stack || line->ns > spot->line_ns) {
 			spot->stack = line->heaviest.stack;
-			heaviest_line_ns[line->function] = line->ns;
+			spot->line_ns = line->ns;
 		}
 	}
 	if (spots.count)

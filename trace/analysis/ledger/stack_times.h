@@ -25,7 +25,7 @@ void stack_times_done(struct stack_times *times);
  * script's top level, each line is a spot. */
 struct code_spot {
 	const struct trace_frame *stack; /* the heaviest at its heaviest line */
-	double ns;
+	double ns, line_ns;
 };
 
 typedef ARRAY(struct code_spot) code_spots;

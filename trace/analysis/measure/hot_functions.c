@@ -6,7 +6,7 @@
 /* The time so far in each part of a function, and the most that any has. */
 struct tally {
 	double state_ns[THREAD_STATES];
-	double hottest_line_ns, hottest_call_ns;
+	double hottest_call_ns;
 };
 
 struct finder {
@@ -70,8 +70,8 @@ static struct placed_sum add_sum(struct finder *finder, const struct sample_sum 
 	if (tally->state_ns[sum->state] > tally->state_ns[function->state])
 		function->state = sum->state;
 	double line_ns = add_to_part(finder, &placed, false);
-	if (line_ns > tally->hottest_line_ns) {
-		tally->hottest_line_ns = line_ns;
+	if (line_ns > function->line_ns) {
+		function->line_ns = line_ns;
 		function->frame = placed.frame;
 	}
 	return placed;

@@ -16,7 +16,7 @@ struct hot_function {
 	const struct trace_frame *frame;   /* at its hottest line */
 	const struct trace_frame *library; /* what that line mostly called, or NULL */
 	enum thread_state state;           /* the commonest */
-	double ns;
+	double ns, line_ns;
 };
 
 struct hot_functions {

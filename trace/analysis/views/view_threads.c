@@ -122,6 +122,8 @@ static void add_hot_function(struct view *view, const struct hot_functions *all,
 	view_number(view, "time", "Time", UNIT_TIME | (all->steps > 0 ? SHOW_NEVER : 0), function->ns);
 	view_number(view, "per_step", "Per step", UNIT_TIME | SHOW_IF_ANY, ratio(function->ns, all->steps));
 	view_number(view, "percent", "Share", UNIT_PERCENT, percent(function->ns, all->wall_ns));
+	view_number(view, "line_percent", "At that line", UNIT_PERCENT,
+	            percent(function->line_ns, all->wall_ns));
 	sheet_text(view->sheet, "state", "Mostly", UNIT_WORD, thread_state_name(function->state));
 	sheet_bytes(view->sheet, "library_call", "Library call", UNIT_NAME | SHOW_IF_ANY | SHOW_IF_ROOM,
 	            function->library ? function->library->function : none);
