@@ -67,7 +67,9 @@ static bool add_groups(struct packer *packer, const struct content *content, uin
 	return complete;
 }
 
-void payload_build(struct payload *payload, struct shm_record *head, const struct content *content)
+/* With all inlined, the packer stays in registers. */
+__attribute__((flatten)) void payload_build(struct payload *payload, struct shm_record *head,
+                                            const struct content *content)
 {
 	size_t text_bytes = 0;
 	if (!head->name && content->text) {

@@ -1,6 +1,10 @@
 /* Describes an operator's inputs with the keys and spellings of torch.profiler. */
 #pragma once
 
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <cstdio>
 #include <sstream>
 
 #include <ATen/core/ivalue.h>
@@ -78,31 +82,70 @@ inline void pack_type(packer *out, const c10::IValue &input)
 	packer_text(out, type.data(), type.size());
 }
 
-inline void append_scalar(std::string &text, const c10::IValue &input)
+inline void append(packer *text, std::string_view more)
 {
-	if (input.isInt()) {
-		text += std::to_string(input.toInt());
-	} else if (input.isBool()) {
-		text += input.toBool() ? "True" : "False";
-	} else {
-		std::ostringstream stream;
-		stream << input;
-		text += stream.str();
+	packer_bytes(text, more.data(), more.size());
+}
+
+inline void append_integer(packer *text, int64_t value)
+{
+	char digits[24];
+	packer_bytes(text, digits, std::to_chars(digits, std::end(digits), value).ptr - digits);
+}
+
+inline void append_double(packer *text, double value)
+{
+	if (std::abs(value) < 0x1p63 && value == std::trunc(value)) {
+		append_integer(text, (int64_t)value);
+		append(text, ".");
+		return;
 	}
+	char digits[32];
+	int bytes = snprintf(digits, sizeof digits, "%.17g", value);
+	std::replace(digits, digits + bytes, ',', '.'); /* the job may have set a locale */
+	packer_bytes(text, digits, bytes);
+}
+
+/* For complex and symbolic numbers, which are rare enough for a stream and its allocations. */
+__attribute__((noinline)) inline std::string printed(const c10::IValue &input)
+{
+	std::ostringstream stream;
+	stream << input;
+	return stream.str();
+}
+
+inline void append_scalar(packer *text, const c10::IValue &input)
+{
+	if (input.isInt())
+		append_integer(text, input.toInt());
+	else if (input.isBool())
+		append(text, input.toBool() ? "True" : "False");
+	else if (input.isDouble())
+		append_double(text, input.toDouble());
+	else
+		append(text, printed(input));
+}
+
+inline void append_scalars(packer *text, c10::ArrayRef<c10::IValue> items)
+{
+	append(text, "[");
+	for (size_t i = 0; i < items.size(); i++) {
+		if (i > 0)
+			append(text, ", ");
+		append_scalar(text, items[i]);
+	}
+	append(text, "]");
 }
 
 inline void pack_concrete(packer *out, const c10::IValue &input)
 {
-	std::string text;
-	if (input.isScalar()) {
-		append_scalar(text, input);
-	} else if (is_scalar_list(input) && !input.isTensorList()) {
-		text = "[";
-		for (const c10::IValue &item : input.toListRef())
-			append_scalar(text += text.size() > 1 ? ", " : "", item);
-		text += "]";
-	}
-	packer_text(out, text.data(), text.size());
+	unsigned char room[2048];
+	packer text = {room, std::end(room), false};
+	if (input.isScalar())
+		append_scalar(&text, input);
+	else if (is_scalar_list(input) && !input.isTensorList())
+		append_scalars(&text, input.toListRef());
+	packer_text(out, (const char *)room, text.overflowed ? 0 : text.next - room);
 }
 
 } // namespace inputs

@@ -91,8 +91,10 @@ public:
 		next(key, PROFD_ARG_TEXT, 0).value.data = text;
 	}
 
+	/* With all inlined, the packer stays in registers. */
 	template <void pack(packer *, const c10::IValue &)>
-	void add_each(const char *key, c10::ArrayRef<const c10::IValue> values, uint32_t source)
+	__attribute__((flatten)) void add_each(const char *key, c10::ArrayRef<const c10::IValue> values,
+	                                       uint32_t source)
 	{
 		packer out = {storage + used, std::end(storage), false};
 		packer_array(&out, values.size());

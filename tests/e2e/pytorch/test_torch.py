@@ -63,6 +63,8 @@ def test_scalar_inputs_equal_torch_profilers(ours, theirs):
     assert described(ours, "Concrete Inputs") == described(theirs, "Concrete Inputs")
     scalars = ours.named("aten::conv2d")[0]["args"]["Concrete Inputs"]
     assert scalars[3:] == ["[2, 2]", "[1, 1]", "[1, 1]", "2"]
+    filled = {op["args"]["Concrete Inputs"][1] for op in ours.named("aten::full")}
+    assert filled >= {"0.10000000000000001", "3.", "-1e+30", "nan", "True"}
 
 
 def test_links_equal_torch_profilers(ours, theirs):

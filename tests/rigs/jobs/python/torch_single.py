@@ -42,6 +42,11 @@ def train_epoch():
         print(loss.item().hex())
 
 
+def pass_awkward_scalars():
+    for value in 0.1, -1e-8, -0.0, 3.0, 1e15, -1e30, float("inf"), float("nan"), -(2**63), True, 1.5 - 2j:
+        torch.full((1,), value)
+
+
 def on_another_thread():
     with record_function('a "quoted" range\\ é'):
         torch.eye(7).trace()
@@ -62,6 +67,7 @@ if os.environ.get("PAUSE"):
 reference = profile(record_shapes=True, profile_memory=True) if sys.argv[1:] else contextlib.nullcontext()
 with reference, record_function("measured"):
     train_epoch()
+    pass_awkward_scalars()
 if sys.argv[1:]:
     reference.export_chrome_trace(sys.argv[1])
 
