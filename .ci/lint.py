@@ -20,6 +20,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
+GCC_FLAGS = "-Wa,", "-mstringop-strategy"
 PASSED = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "profd" / "clang-tidy"
 
 
@@ -45,7 +46,7 @@ def digest(path):
 def tidy(entry, settings):
     """Returns the complaints about one entry of compile_commands.json."""
     compiler, *flags = shlex.split(entry["command"].rpartition(" -o ")[0])
-    flags = [flag for flag in flags if flag != "-Werror" and not flag.startswith("-Wa,")]
+    flags = [flag for flag in flags if flag != "-Werror" and not flag.startswith(GCC_FLAGS)]
     folder, source = Path(entry["directory"]), entry["file"]
     inputs = shlex.split(output_of(compiler, *flags, "-M", source, cwd=folder).replace("\\\n", " "))[1:]
     facts = " ".join([settings, source, *flags, *(digest(folder / name) for name in inputs)])

@@ -1,5 +1,6 @@
 #include "intern.h"
 
+#define XXH_INLINE_ALL /* most keys are a few bytes, for which the call would cost more than the hash */
 #include <xxhash.h>
 
 enum {

@@ -53,8 +53,9 @@ struct sorter {
 
 	ARRAY(struct run *) heap;
 	size_t window_bytes;
-	bool head_taken;
-	struct buffer large; /* a record that does not fit a window */
+	struct run *leader;   /* gave the last record; NULL if there was none */
+	uint64_t rival_major; /* no other run has a record below this */
+	struct buffer large;  /* a record that does not fit a window */
 };
 
 static size_t padded(size_t bytes)
@@ -216,7 +217,7 @@ void *sorter_add(struct sorter *sorter, struct sort_key key, size_t bytes)
 		begin_spill(sorter);
 	char *start = buffer_room(&pile->records, room);
 	memset(start + room - 8, 0, 8);
-	*(struct sort_record *)start = (struct sort_record){key, bytes};
+	*(struct sort_record *)start = (struct sort_record){.key = key, .bytes = bytes};
 	*ARRAY_PUSH(&pile->entries) = (struct entry){key.major, pile->records.size};
 	pile->records.size += room;
 	sorter->count++;
@@ -283,7 +284,7 @@ void sorter_rewind(struct sorter *sorter)
 	if (!sorter->sealed)
 		seal(sorter);
 	sorter->next_entry = sorter->heap.count = 0;
-	sorter->head_taken = false;
+	sorter->leader = NULL;
 	for (size_t i = 0; i < sorter->runs.count && sorter->result == 0; i++) {
 		struct run *run = &sorter->runs.items[i];
 		run->next = run->window_end = run->begin;
@@ -294,18 +295,27 @@ void sorter_rewind(struct sorter *sorter)
 		sift_down(sorter, i);
 }
 
-static const void *merge_next(struct sorter *sorter)
+static uint64_t find_rival_major(const struct sorter *sorter)
+{
+	uint64_t major = UINT64_MAX;
+	for (size_t child = 1; child <= 2 && child < sorter->heap.count; child++)
+		major = MIN(major, sorter->heap.items[child]->head->key.major);
+	return major;
+}
+
+__attribute__((noinline)) static const void *merge_next(struct sorter *sorter)
 {
 	struct run **heap = sorter->heap.items;
-	if (sorter->head_taken) {
+	if (sorter->leader) {
 		if (!load_head(sorter, heap[0]))
 			heap[0] = heap[--sorter->heap.count];
 		sift_down(sorter, 0);
 	}
-	sorter->head_taken = sorter->heap.count && sorter->result == 0;
-	if (!sorter->head_taken)
+	struct run *run = sorter->heap.count && sorter->result == 0 ? heap[0] : NULL;
+	sorter->leader = run;
+	if (!run)
 		return NULL;
-	struct run *run = heap[0];
+	sorter->rival_major = find_rival_major(sorter);
 	uint64_t offset = run->next;
 	size_t bytes = run->head->bytes;
 	run->next += padded(bytes);
@@ -315,10 +325,23 @@ static const void *merge_next(struct sorter *sorter)
 	return read_in(sorter, large, bytes, offset) ? large : NULL;
 }
 
+/* Runs of nearly sorted input hardly overlap, so the leader mostly has the next record too. */
+static inline const void *leaders_next(struct sorter *sorter)
+{
+	struct run *run = sorter->leader;
+	if (!run || run->next + sizeof *run->head > run->window_end)
+		return NULL;
+	const struct sort_record *record = (const void *)(run->window + (run->next - run->window_begin));
+	if (run->next + record->bytes > run->window_end || record->key.major >= sorter->rival_major)
+		return NULL;
+	run->next += padded(record->bytes);
+	return record;
+}
+
 const void *sorter_next(struct sorter *sorter)
 {
 	if (sorter->runs.count)
-		return merge_next(sorter);
+		return leaders_next(sorter) ?: merge_next(sorter);
 	if (sorter->next_entry == sorter->filling.entries.count)
 		return NULL;
 	return sorter->filling.records.data + sorter->filling.entries.items[sorter->next_entry++].offset;

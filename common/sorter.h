@@ -19,6 +19,7 @@ struct sort_key {
 struct sort_record {
 	struct sort_key key;
 	uint32_t bytes; /* of the whole record */
+	uint32_t spare; /* the caller's, and 0 at first */
 };
 
 /* Maps signed numbers to key fields that have the same order, and back. */

@@ -309,6 +309,9 @@ struct trace_event {
 	 * which work that was launched before the trace has too. */
 	int64_t step;
 	struct trace_bytes args; /* undecoded, and unchecked: see trace_args.h */
+	/* Operators of one process that have the same pattern, if it is not 0, have the same name and
+	 * arguments. It is small: an index for the visitor's own array of what those mean. */
+	uint32_t pattern;
 	union {
 		uint64_t samples;           /* of a step */
 		struct trace_sample sample; /* also of a counter */

@@ -21,6 +21,7 @@ int findings_of_trace(struct trace *trace, const struct number_set *steps, struc
 	AUTO_PROGRESS struct progress progress = {.label = "Analysing"};
 	struct analysis_options options = {
 		.without_helpers = true,
+		.without_groups = true,
 		.efficiency = true,
 		.most_steps = analysis_most_steps(trace),
 		.graph = GRAPH_WITHOUT_NAMES,

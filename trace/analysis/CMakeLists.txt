@@ -1,3 +1,10 @@
+# GCC clears a structure of a few hundred bytes with an instruction that takes longer than memset() does. The
+# passes clear one for each event.
+check_c_compiler_flag(-mstringop-strategy=libcall PROFD_CLEARS_BY_CALL)
+if(PROFD_CLEARS_BY_CALL)
+  add_compile_options(-mstringop-strategy=libcall)
+endif()
+
 # From the bottom up: each folder uses only those before it.
 add_subdirectory(table)
 add_subdirectory(graph)

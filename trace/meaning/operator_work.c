@@ -74,7 +74,7 @@ static double stated_flops(const struct trace_event *span, const struct work_for
 }
 
 /* Scripted modules call the second directly. Elsewhere it only repeats the first, whose name people know. */
-static bool repeats_parent(const struct trace_event *span)
+bool operator_repeats_parent(const struct trace_event *span)
 {
 	return TEXT_IS(span->text, "aten::_convolution") && span->parent &&
 	       TEXT_IS(span->parent->text, "aten::convolution");
@@ -85,7 +85,7 @@ bool operator_work_of(const struct work_formula *formula, const struct trace_eve
 {
 	double stated = stated_flops(span, formula);
 	bool is_stated = stated > 0 && is_amount(stated);
-	if ((!formula && !is_stated) || repeats_parent(span))
+	if (!formula && !is_stated)
 		return false;
 	struct operands inputs;
 	inputs.roles = formula && formula->roles ? formula->roles : "";

@@ -42,5 +42,8 @@ const struct work_formula *work_formula_find(struct trace_bytes name);
 bool operator_work_of(const struct work_formula *formula, const struct trace_event *span, const char *kernel,
                       struct operator_work *ret_work);
 
+/* Whether it only does again what its parent is counted for. */
+bool operator_repeats_parent(const struct trace_event *span);
+
 /* Whether its work is unknown because the trace has its shapes alone, and not its mask or its strides. */
 bool work_lacks_values(const struct work_formula *formula, const struct trace_event *span);

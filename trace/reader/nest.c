@@ -104,6 +104,8 @@ struct open_event *nest_take(struct nest *nest)
 
 static size_t copied_bytes(const struct trace_event *event)
 {
+	if (event->pattern)
+		return 0;
 	return (event->name == TRACE_NAME_EXCESS ? event->text.size : 0) + event->args.size;
 }
 

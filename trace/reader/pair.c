@@ -16,20 +16,42 @@ static enum trace_span_state known_state(uint64_t stored)
 	return stored <= TRACE_UNFINISHED ? stored : TRACE_CUT;
 }
 
-/* Adds a span or a step, cut at the start of the window. NULL if it was over by then. */
-static inline void *add_lasting(struct pairing *pairing, struct open_span *span, int64_t end_ns,
-                                const char *text, struct trace_bytes args)
+/* Cuts a span or a step at the start of the window, and gives its key. False if it was over by then. */
+static inline bool place_in_window(struct pairing *pairing, struct open_span *span, int64_t end_ns,
+                                   struct sort_key *ret_key)
 {
 	const struct reader_process *process = pairing->process;
 	if (process->has_begin && span->begin_ns < process->model.begin_ns) {
 		if (end_ns <= process->model.begin_ns)
-			return NULL;
+			return false;
 		span->begin_ns = process->model.begin_ns;
 		span->head.state = MAX(span->head.state, TRACE_CUT);
 	}
 	end_ns = MAX(end_ns, span->begin_ns);
 	pairing_note_times(pairing, span->begin_ns, end_ns);
-	return row_add(pairing->rows, row_key(span->begin_ns, end_ns, span->id), span->head, text, args);
+	*ret_key = row_key(span->begin_ns, end_ns, span->id);
+	return true;
+}
+
+static inline void add_span_row(struct pairing *pairing, struct open_span *span, int64_t end_ns,
+                                const char *text, struct trace_bytes args)
+{
+	struct sort_key key;
+	if (!place_in_window(pairing, span, end_ns, &key))
+		return;
+	if (span->pattern)
+		row_add_by_pattern(pairing->rows, key, span->head, span->pattern);
+	else
+		row_add(pairing->rows, key, span->head, text, args);
+}
+
+/* The arguments of other spans seldom repeat: a collective has its number, for one. */
+static inline uint32_t find_pattern(struct pairing *pairing, struct row_head head,
+                                    const struct trace_record *record)
+{
+	if (!record->args_bytes || head.kind != TRACE_KIND_OPERATOR)
+		return 0;
+	return patterns_add(&pairing->patterns, head.name, record_args(record));
 }
 
 static size_t open_span_bytes(const struct open_span *span)
@@ -40,7 +62,7 @@ static size_t open_span_bytes(const struct open_span *span)
 static inline void close_span(struct pairing *pairing, struct open_span *span, int64_t end_ns)
 {
 	struct trace_bytes args = {span->copy ? span->copy + span->head.text_bytes : NULL, span->args_bytes};
-	add_lasting(pairing, span, end_ns, span->copy, args);
+	add_span_row(pairing, span, end_ns, span->copy, args);
 	pairing->open_bytes -= open_span_bytes(span);
 	if (span->copy)
 		free(span->copy);
@@ -66,12 +88,22 @@ static void close_all(struct pairing *pairing, enum trace_span_state state)
 	deque_done(&pairing->spare);
 }
 
-static void keep_args(struct open_span *span, const struct trace_record *record)
+static void keep_args(struct open_span *span, struct trace_bytes args)
 {
 	size_t held = span->head.text_bytes + span->args_bytes;
-	span->copy = xrealloc(span->copy, held + record->args_bytes);
-	memcpy(span->copy + held, record->args, record->args_bytes);
-	span->args_bytes += record->args_bytes;
+	span->copy = xrealloc(span->copy, held + args.size);
+	memcpy(span->copy + held, args.data, args.size);
+	span->args_bytes += args.size;
+}
+
+static void add_args_at_end(struct pairing *pairing, struct open_span *span, struct trace_bytes args)
+{
+	size_t before = span->args_bytes;
+	if (span->pattern)
+		keep_args(span, pattern_args(&pairing->patterns, span->pattern));
+	span->pattern = 0;
+	keep_args(span, args);
+	pairing->open_bytes += span->args_bytes - before;
 }
 
 static inline void add_begin(struct pairing *pairing, const struct trace_record *record)
@@ -93,8 +125,9 @@ static inline void add_begin(struct pairing *pairing, const struct trace_record 
 	span->id = ++pairing->last_id;
 	if (span->head.text_bytes)
 		span->copy = xmemdup(record->text, record->text_bytes);
-	if (record->args_bytes)
-		keep_args(span, record);
+	span->pattern = find_pattern(pairing, span->head, record);
+	if (record->args_bytes && !span->pattern)
+		keep_args(span, record_args(record));
 	pairing->open_bytes += open_span_bytes(span);
 }
 
@@ -120,10 +153,8 @@ static inline void add_end(struct pairing *pairing, const struct trace_record *r
 	/* Writing a byte of the head would stall the copy of it that follows. */
 	if (record_field(record, 1) != TRACE_WHOLE)
 		span->head.state = known_state(record_field(record, 1));
-	if (record->args_bytes) {
-		keep_args(span, record);
-		pairing->open_bytes += record->args_bytes;
-	}
+	if (record->args_bytes)
+		add_args_at_end(pairing, span, record_args(record));
 	close_span(pairing, span, reader_unix_ns(pairing->process, record->time));
 	deque_remove(open, index);
 }
@@ -135,8 +166,9 @@ static void add_span(struct pairing *pairing, const struct trace_record *record)
 	                         .id = ++pairing->last_id};
 	span.head.state = known_state(record_field(record, 1));
 	span.head.aside = record_field(record, 2) != 0;
-	add_lasting(pairing, &span, reader_unix_ns(pairing->process, record->time + record_field(record, 0)),
-	            record->text, record_args(record));
+	span.pattern = find_pattern(pairing, span.head, record);
+	add_span_row(pairing, &span, reader_unix_ns(pairing->process, record->time + record_field(record, 0)),
+	             record->text, record_args(record));
 }
 
 static void add_step(struct pairing *pairing, const struct trace_record *record)
@@ -160,9 +192,11 @@ static void add_step(struct pairing *pairing, const struct trace_record *record)
 			break;
 		step.head.aside = hold_on_lane(span) > 0 && span->begin_ns < end_ns;
 	}
-	struct step_part *part = add_lasting(pairing, &step, end_ns, "", record_args(record));
-	if (part)
-		*part = (struct step_part){record_field(record, 1), record_field(record, 2)};
+	struct sort_key key;
+	if (!place_in_window(pairing, &step, end_ns, &key))
+		return;
+	struct step_part *part = row_add(pairing->rows, key, step.head, "", record_args(record));
+	*part = (struct step_part){record_field(record, 1), record_field(record, 2)};
 }
 
 static void *add_point(struct pairing *pairing, const struct trace_record *record, enum trace_event_type type)
@@ -316,8 +350,12 @@ int reader_sort_process(struct trace_reader *reader, struct reader_process *proc
 	if (!process->has_end && pairing.last_ns > model->end_ns)
 		model->end_ns = pairing.last_ns;
 
-	*ret_sorted =
-		(struct sorted_process){.process = process, .rows = pairing.rows, .last_id = pairing.last_id};
+	*ret_sorted = (struct sorted_process){
+		.process = process,
+		.rows = pairing.rows,
+		.patterns = pairing.patterns,
+		.last_id = pairing.last_id,
+	};
 	if (result == 0)
 		result = reader_join(ret_sorted, pairing.device, &pairing.calls, err);
 	sorter_free(pairing.device);

@@ -10,7 +10,8 @@ struct open_span {
 	struct row_head head;
 	int64_t begin_ns;
 	uint64_t id;
-	char *copy; /* its text, then its arguments */
+	uint32_t pattern; /* if not 0, this has its arguments */
+	char *copy;       /* its text, then any other arguments */
 	size_t args_bytes;
 };
 
@@ -19,6 +20,7 @@ struct pairing {
 	struct reader_process *process;
 	struct trace_clock *clock;
 	struct sorter *rows, *device;
+	struct patterns patterns;
 	ARRAY(struct deque) open; /* the open spans of each stored lane, oldest first */
 	struct deque *lane_open;  /* NULL until the block selects a lane */
 	struct deque spare;       /* spans that have ended, to be used again */

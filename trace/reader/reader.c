@@ -160,6 +160,7 @@ void sorted_process_done(struct sorted_process *sorted)
 {
 	sorter_free(sorted->rows);
 	sorter_free(sorted->streams);
+	patterns_done(&sorted->patterns);
 	*sorted = (struct sorted_process){0};
 }
 

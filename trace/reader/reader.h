@@ -3,12 +3,14 @@
  *   open.c -> scan.c -> describe.c    when a trace is opened: inputs, their blocks, the model
  *   parts.c                           then: the inputs become the trace's parts and processes
  *   pair.c -> join.c                  once for a process: records become rows, sorted by time
+ *   patterns.c                        holds the arguments that those rows repeat
  *   ahead.c                           does that for the next processes during a walk
  *   walk.c, nest.c, streams.c         for each walk: rows become events */
 #pragma once
 
 #include "clock.h"
 #include "intern.h"
+#include "patterns.h"
 #include "sorter.h"
 #include "trace.h"
 #include "trace_args.h"
@@ -75,7 +77,8 @@ struct sorted_process {
 	struct reader_process *process;
 	struct sorter *rows;    /* in launch order */
 	struct sorter *streams; /* activity and annotations by time; made when first needed */
-	uint64_t last_id;       /* without the process's part */
+	struct patterns patterns;
+	uint64_t last_id; /* without the process's part */
 	bool has_activity;
 	bool has_linked_work; /* some kernel, copy or memset has its call */
 };

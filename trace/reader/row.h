@@ -72,6 +72,20 @@ static inline struct trace_bytes row_args(const struct row *row)
 	return (struct trace_bytes){args, (const char *)row + row->record.bytes - args};
 }
 
+/* A span with a pattern has no arguments in its row. */
+static inline uint32_t row_pattern(const struct row *row)
+{
+	return row->record.spare;
+}
+
+static inline void row_add_by_pattern(struct sorter *sorter, struct sort_key key, struct row_head head,
+                                      uint32_t pattern)
+{
+	struct row *row = sorter_add(sorter, key, sizeof *row);
+	row->record.spare = pattern;
+	row->head = head;
+}
+
 /* Returns the row's own part, for the caller to fill in. */
 static inline void *row_add(struct sorter *sorter, struct sort_key key, struct row_head head,
                             const char *text, struct trace_bytes args)

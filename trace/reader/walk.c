@@ -36,7 +36,9 @@ static inline void fill_event(struct walk *walk, const struct row *row, struct t
 	event->begin_ns = row_begin_ns(row);
 	event->end_ns = row_end_ns(row);
 	event->id = walk->id_base | row_local_id(row);
-	event->args = row_args(row);
+	event->pattern = row_pattern(row);
+	event->args =
+		event->pattern ? pattern_args(&walk->reader->sorted.patterns, event->pattern) : row_args(row);
 	event->step = event->begin_ns < walk->step_end_ns ? walk->step : TRACE_NO_STEP;
 }
 

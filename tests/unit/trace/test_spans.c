@@ -44,6 +44,59 @@ TEST(a_frameworks_annotation_that_was_stored_as_a_user_span_gets_its_kind)
 	assert_string_equal(buffer_text(&kinds), "forward loading user user module ");
 }
 
+static int list_pattern(void *out, const struct trace_event *event)
+{
+	buffer_printf(out, "%u:%" PRId64 "/%" PRId64 " ", event->pattern,
+	              trace_arg_int(event->args, "size", 0), trace_arg_int(event->args, "late", 0));
+	return 0;
+}
+
+static void call_with_size(struct script *s, const char *name, int64_t time, int64_t size, int64_t late)
+{
+	pack_int(&s->packed, "size", size);
+	BEGIN(s, OPERATOR, name, time);
+	if (late)
+		pack_int(&s->packed, "late", late);
+	END(s, time + 1, 0);
+}
+
+TEST(operators_share_a_pattern_only_with_one_name_and_the_same_arguments)
+{
+	START_SCRIPT("running", 1000);
+	call_with_size(s, "add", 200, 4, 0);
+	call_with_size(s, "mul", 210, 4, 0);
+	call_with_size(s, "add", 220, 5, 0);
+	call_with_size(s, "add", 230, 4, 9);
+	pack_int(&s->packed, "size", 4);
+	SPAN(s, OPERATOR, "add", 240, 241);
+	AUTO_TRACE struct trace *trace = script_open(s);
+	AUTO_BUFFER struct buffer listed = {0};
+	walk_with(trace, TRACE_BY_TIME, list_pattern, &listed);
+	assert_string_equal(buffer_text(&listed), "1:4/0 2:4/0 3:5/0 0:4/9 1:4/0 ");
+}
+
+enum {
+	SIZES = 100000
+};
+
+static int check_size(void *count_with_pattern, const struct trace_event *event)
+{
+	assert_int_equal(trace_arg_int(event->args, "size", -1), (event->begin_ns - 200) / 2 % SIZES);
+	*(int *)count_with_pattern += event->pattern != 0;
+	return 0;
+}
+
+TEST(more_arguments_than_there_are_patterns_for_are_all_kept)
+{
+	START_SCRIPT("running", 200 + 4 * SIZES);
+	for (int64_t call = 0; call < (int64_t)2 * SIZES; call++)
+		call_with_size(s, "add", 200 + 2 * call, call % SIZES, 0);
+	AUTO_TRACE struct trace *trace = script_open(s);
+	int count_with_pattern = 0;
+	walk_with(trace, TRACE_BY_TIME, check_size, &count_with_pattern);
+	assert_in_range(count_with_pattern, 2, SIZES);
+}
+
 TEST(the_window_cuts_spans_and_death_leaves_them_unfinished)
 {
 	const char *const states[][2] = {
@@ -312,6 +365,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(lanes_merge_by_time_with_parents_first),
 		cmocka_unit_test(a_frameworks_annotation_that_was_stored_as_a_user_span_gets_its_kind),
+		cmocka_unit_test(operators_share_a_pattern_only_with_one_name_and_the_same_arguments),
+		cmocka_unit_test(more_arguments_than_there_are_patterns_for_are_all_kept),
 		cmocka_unit_test(the_window_cuts_spans_and_death_leaves_them_unfinished),
 		cmocka_unit_test(of_two_spans_that_cross_the_later_moves_aside_and_keeps_its_children),
 		cmocka_unit_test(collectives_frames_and_steps_give_way_to_what_they_cross),

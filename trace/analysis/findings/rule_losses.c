@@ -22,7 +22,7 @@ static void find_largest(struct loss_totals *totals, const struct trace_losses *
 static struct loss_totals sum_losses(const struct analysis *analysis)
 {
 	const struct trace *trace = analysis->trace;
-	struct loss_totals totals = {0};
+	struct loss_totals totals = {.recorded = (double)analysis->event_count};
 	for (size_t i = 0; i < trace->processes.count; i++) {
 		const struct trace_process *process = trace->processes.items[i];
 		totals.dropped += (double)process->dropped;
@@ -38,9 +38,6 @@ static struct loss_totals sum_losses(const struct analysis *analysis)
 	for (size_t i = 0; i < trace->files.count; i++)
 		if (trace->files.items[i]->cut)
 			totals.cut_files++;
-	for (size_t i = 0; i < analysis->groups.count; i++)
-		if (!analysis->groups.items[i].key.detail)
-			totals.recorded += analysis->groups.items[i].calls;
 	return totals;
 }
 

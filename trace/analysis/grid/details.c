@@ -39,6 +39,9 @@ struct gatherer {
 	int64_t idle_given_until_ns; /* the idle time before this has been given to spans */
 	int64_t last_startup_step;
 	struct step_details unmeasured;
+	struct step_details *last_details; /* those of `last_number`, or NULL */
+	int64_t last_number;
+	ARRAY(struct span_time) spans; /* by name, until the walk is over */
 };
 
 /* Only the steps that the analysis measured have details of their own. */
@@ -46,10 +49,13 @@ static struct step_details *details_of(struct gatherer *gatherer, const struct t
 {
 	struct member *member = gatherer->member;
 	int64_t number = member->process->counted_steps ? event->step : TRACE_NO_STEP;
+	if (gatherer->last_details && gatherer->last_number == number)
+		return gatherer->last_details;
 	uint32_t index;
-	if (!intern_find(&member->step_numbers, &number, sizeof number, &index))
-		return &gatherer->unmeasured;
-	return &member->details.items[index];
+	bool is_measured = intern_find(&member->step_numbers, &number, sizeof number, &index);
+	gatherer->last_number = number;
+	gatherer->last_details = is_measured ? &member->details.items[index] : &gatherer->unmeasured;
+	return gatherer->last_details;
 }
 
 static void add_details(struct member *member, int64_t number)
@@ -70,13 +76,17 @@ static bool is_summed(const struct gatherer *gatherer, const struct trace_event 
 	return number_set_has(gatherer->selected_steps, event->step);
 }
 
-static void span_times_add(struct span_times *table, struct span_time time)
+static void span_time_add(struct span_time *sum, struct span_time time)
 {
-	struct span_time *sum = ARRAY_AT(&table->times, intern(&table->names, &time.name, sizeof time.name));
 	sum->name = time.name;
 	sum->phase = time.phase;
 	sum->ns += time.ns;
-	sum->calls++;
+	sum->calls += time.calls;
+}
+
+static void span_times_add(struct span_times *table, struct span_time time)
+{
+	span_time_add(ARRAY_AT(&table->times, intern(&table->names, &time.name, sizeof time.name)), time);
 }
 
 static enum analysis_phase phase_of(struct gatherer *gatherer, const struct trace_event *event)
@@ -98,9 +108,10 @@ static void give_idle_time(struct gatherer *gatherer, const struct trace_event *
 		struct running *newest = &gatherer->running.items[gatherer->running.count - 1];
 		int64_t until_ns = MIN(newest->end_ns, event->begin_ns);
 		if (until_ns > now_ns && newest->takes_idle_time)
-			span_times_add(
-				&gatherer->member->idle,
-				(struct span_time){.name = newest->name, .ns = (double)(until_ns - now_ns)});
+			span_times_add(&gatherer->member->idle,
+			               (struct span_time){.name = newest->name,
+			                                  .ns = (double)(until_ns - now_ns),
+			                                  .calls = 1});
 		now_ns = MAX(now_ns, until_ns);
 		if (newest->end_ns > event->begin_ns)
 			break;
@@ -143,8 +154,9 @@ static void note_loading(struct gatherer *gatherer, const struct trace_event *ev
 	if (gatherer->step_lane && event->lane != gatherer->step_lane)
 		return;
 	double ns = event_ns(event);
-	span_times_add(&gatherer->member->loads,
-	               (struct span_time){.name = event->name, .ns = is_summed(gatherer, event) ? ns : 0});
+	span_times_add(&gatherer->member->loads, (struct span_time){.name = event->name,
+	                                                            .ns = is_summed(gatherer, event) ? ns : 0,
+	                                                            .calls = 1});
 }
 
 static void enter_step(struct gatherer *gatherer, const struct trace_event *step)
@@ -239,7 +251,7 @@ static int on_leave(void *context, const struct trace_event *event)
 		time.name = asker_of(event);
 		span_times_add(&gatherer->member->syncs, time);
 	} else {
-		span_times_add(&gatherer->member->spans, time);
+		span_time_add(ARRAY_AT(&gatherer->spans, time.name), time);
 	}
 	return 0;
 }
@@ -267,6 +279,10 @@ static int gather_process(struct member *member, const struct analysis *analysis
 	};
 	struct trace_visitor visitor = {.context = &gatherer, .event = on_event, .leave = on_leave};
 	int result = trace_walk_process(analysis->trace, process, &visitor, err);
+	ARRAY_EACH (time, &gatherer.spans)
+		if (time->calls)
+			span_times_add(&member->spans, *time);
+	free(gatherer.spans.items);
 	free(gatherer.slots.items);
 	free(gatherer.running.items);
 	free(gatherer.traits.by_name.items);

@@ -322,6 +322,7 @@ static void measure_done(struct measure *measure)
 	for (size_t i = 0; i < measure->frames.count; i++)
 		free(measure->frames.items[i].namesake);
 	free(measure->frames.items);
+	free(measure->flops_by_pattern.items);
 	free(measure->steps.items);
 	free(measure->host_steps.items);
 	launchers_reset(&measure->launchers);

@@ -20,6 +20,7 @@ enum graph_option {
 struct analysis_options {
 	struct number_set ranks, steps; /* empty for all */
 	bool without_helpers;           /* leaves out loader workers and launchers */
+	bool without_groups;            /* leaves out the sums by name, and the GPU time of `phases` */
 	bool counted_steps_only;        /* also in the sums by name, for a process that has such steps */
 	bool any_may_start_up; /* also an imported trace, or a window of a running job, whose profiler warms
 	                          up */
@@ -350,6 +351,7 @@ struct analysis {
 	struct layout *layout;         /* defined in job_layout.h; NULL with no process */
 	struct graph *graph;           /* defined in graph.h; NULL unless the options ask for it */
 	struct efficiency *efficiency; /* see analysis_efficiency() in efficiency.h */
+	uint64_t event_count;          /* of those that were selected, but for counters and samples */
 	bool has_shapes, has_stacks;
 	bool mixes_launches; /* its steps are those of several jobs, or launches of one, and have no common
 	                        mean */

@@ -36,11 +36,20 @@ struct known_formula {
 	const struct work_formula *formula;
 };
 
+/* What the arguments of an operator say. */
+struct reading {
+	bool is_known, tells_work;
+	uint32_t kernel; /* whose name it was read with */
+	uint32_t shapes; /* 0 until a row needs them */
+	struct operator_work work;
+};
+
 struct efficiency_walk {
 	struct row_finder rows;
 	struct intern_table jobs, processes;
 	ARRAY(struct known_formula) formulas; /* by name */
 	ARRAY(struct open_call) open;         /* by slot */
+	ARRAY(struct reading) readings;       /* by pattern; the first is of the last span with none */
 	struct process_efficiency *process;
 	bool has_seen_kernel;
 };
@@ -69,6 +78,7 @@ static void begin(struct measure *measure)
 	walk->process =
 		ARRAY_AT(&analysis->efficiency->processes, intern(&walk->processes, &key, sizeof key));
 	walk->has_seen_kernel = false;
+	walk->readings.count = 0;
 	if (walk->process->process)
 		return; /* from an earlier window */
 	walk->process->process = measure->process;
@@ -143,9 +153,10 @@ static enum precision precision_used(const struct measure *measure, const struct
 }
 
 static void book_counted(struct measure *measure, const struct trace_event *span,
-                         const struct open_call *call, const struct operator_work *work)
+                         const struct open_call *call, struct reading *reading)
 {
 	struct efficiency_walk *walk = measure->efficiency;
+	const struct operator_work *work = &reading->work;
 	const struct peaks *peaks = &walk->process->peaks;
 	enum precision precision = precision_used(measure, call, work);
 	/* All but products are worked out in float32, whatever their tensors hold. */
@@ -158,9 +169,11 @@ static void book_counted(struct measure *measure, const struct trace_event *span
 		.compute_ns = NS_PER_S * work->flops / peaks->flops_per_s[arithmetic],
 		.memory_ns = NS_PER_S * work->bytes / peaks->bytes_per_s,
 	};
+	if (!reading->shapes)
+		reading->shapes = row_finder_shapes(&walk->rows, measure->analysis, span->args);
 	struct efficiency_key key = {
 		.name = span->name,
-		.shapes = row_finder_shapes(&walk->rows, measure->analysis, span->args),
+		.shapes = reading->shapes,
 		.kind = work->kind,
 		.precision = precision,
 	};
@@ -226,20 +239,31 @@ static bool does_own_work(const struct measure *measure, const struct open_call 
 	return call->counted_level < LEVEL_MATRIX;
 }
 
+static struct reading *read_operator(struct measure *measure, const struct trace_event *span,
+                                     const struct open_call *call)
+{
+	struct reading *reading = ARRAY_AT(&measure->efficiency->readings, span->pattern);
+	if (span->pattern && reading->is_known && reading->kernel == call->kernel)
+		return reading;
+	*reading = (struct reading){.is_known = true, .kernel = call->kernel};
+	const char *kernel = trace_name(measure->trace, call->kernel).data;
+	reading->tells_work = operator_work_of(call->formula, span, kernel, &reading->work);
+	if (!reading->tells_work)
+		measure->analysis->efficiency->lacks_values |= work_lacks_values(call->formula, span);
+	return reading;
+}
+
 /* Returns whether it was counted. */
 static bool count_operator(struct measure *measure, const struct trace_event *span, struct open_call *call)
 {
-	struct operator_work work;
-	if (span->args.size == 0 || span->state != TRACE_WHOLE)
+	if (span->args.size == 0 || span->state != TRACE_WHOLE || operator_repeats_parent(span))
 		return false;
-	if (!operator_work_of(call->formula, span, trace_name(measure->trace, call->kernel).data, &work)) {
-		measure->analysis->efficiency->lacks_values |= work_lacks_values(call->formula, span);
+	struct reading *reading = read_operator(measure, span, call);
+	enum level level = level_of(reading->work.kind);
+	if (!reading->tells_work || !does_own_work(measure, call, level))
 		return false;
-	}
-	if (!does_own_work(measure, call, level_of(work.kind)))
-		return false;
-	book_counted(measure, span, call, &work);
-	call->counted_level = MAX(call->counted_level, level_of(work.kind));
+	book_counted(measure, span, call, reading);
+	call->counted_level = MAX(call->counted_level, level);
 	return true;
 }
 
@@ -328,6 +352,7 @@ static void finish(struct measure *measure)
 	intern_done(&walk->processes);
 	free(walk->formulas.items);
 	free(walk->open.items);
+	free(walk->readings.items);
 	free(walk);
 }
 

@@ -183,6 +183,16 @@ static void follow_loose_steps(struct measure *measure, const struct trace_event
 		measure->loose_step = (struct loose_step){event->lane, event->end_ns, frame->call_sums.group};
 }
 
+static double flops_of(struct measure *measure, const struct trace_event *span)
+{
+	if (!span->pattern)
+		return span->args.size ? shapes_flops(span, &measure->unpacked) : 0;
+	struct known_flops *known = ARRAY_AT(&measure->flops_by_pattern, span->pattern);
+	if (!known->is_known)
+		*known = (struct known_flops){true, shapes_flops(span, &measure->unpacked)};
+	return known->flops;
+}
+
 static void groups_enter(struct measure *measure, const struct trace_event *event, struct frame *frame)
 {
 	const struct frame *parent = frame_of(measure, event->parent);
@@ -195,11 +205,10 @@ static void groups_enter(struct measure *measure, const struct trace_event *even
 	call_sums->host_ns = event_ns(event);
 	if (is_operator(event)) {
 		call_sums->total.operators = 1;
-		call_sums->total.flops = event->args.size ? shapes_flops(event, &measure->unpacked) : 0;
+		call_sums->total.flops = flops_of(measure, event);
 		call_sums->tensor_core_eligible = event_traits(measure, event) & TRAIT_ELIGIBLE;
 		frame->holds_details = frame->selected && event->state == TRACE_WHOLE;
 	}
-	frame->under_eligible = call_sums->tensor_core_eligible || (parent && parent->under_eligible);
 
 	struct frame *outer = outer_frame(measure, frame, family_of(measure, event));
 	struct analysis_group *group = group_at(measure, call_sums->group);
@@ -355,7 +364,19 @@ static void groups_add_memory(struct measure *measure, const struct trace_event 
 	}
 }
 
+static bool is_wanted(const struct analysis_options *options)
+{
+	return !options->without_groups;
+}
+
+static void forget_patterns(struct measure *measure)
+{
+	measure->flops_by_pattern.count = 0;
+}
+
 const struct pass groups_pass = {
+	.is_wanted = is_wanted,
+	.begin_launch_order = forget_patterns,
 	.enter = groups_enter,
 	.leave = groups_leave,
 	.work = groups_add_work,

@@ -43,6 +43,11 @@ struct frame {
 	double ceded_host_ns, ceded_device_ns; /* to phases that it holds */
 };
 
+struct known_flops {
+	bool is_known;
+	double flops;
+};
+
 struct host_step {
 	int64_t begin_ns, end_ns;
 };
@@ -56,6 +61,8 @@ struct measure {
 	struct buffer text;
 	struct unpacked unpacked;
 	ARRAY(const struct pass *) passes; /* those that run */
+	ARRAY(const struct pass *)
+	entering, leaving, timed; /* those with the callbacks for nearly every event */
 	struct matcher *matcher;
 	ARRAY(struct analysis_collective) collective_sums; /* by the matcher's callers */
 	struct bandwidth_state *bandwidth;
@@ -81,6 +88,7 @@ struct measure {
 	int64_t outstanding_from_ns; /* since when launched work was queued for good; INT64_MAX if never */
 	struct launchers launchers;
 	ARRAY(struct frame) frames; /* by slot */
+	ARRAY(struct known_flops) flops_by_pattern;
 
 	/* Where the walk in launch order is. */
 	struct analysis_step *step; /* of the current event; may be `outside` */

@@ -24,8 +24,15 @@ void passes_begin(struct measure *measure)
 	measure->matcher = matcher_new();
 	for (size_t i = 0; i < COUNT_OF(all_passes); i++) {
 		const struct pass *pass = all_passes[i];
-		if (!pass->is_wanted || pass->is_wanted(&measure->analysis->options))
-			*ARRAY_PUSH(&measure->passes) = pass;
+		if (pass->is_wanted && !pass->is_wanted(&measure->analysis->options))
+			continue;
+		*ARRAY_PUSH(&measure->passes) = pass;
+		if (pass->enter)
+			*ARRAY_PUSH(&measure->entering) = pass;
+		if (pass->leave)
+			*ARRAY_PUSH(&measure->leaving) = pass;
+		if (pass->in_time_order)
+			*ARRAY_PUSH(&measure->timed) = pass;
 	}
 }
 
@@ -51,10 +58,12 @@ static int visit_in_launch_order(void *context, const struct trace_event *event)
 		measure->step = &measure->steps.items[measure->steps_seen - 1];
 
 	bool selected = event_selected(measure, measure->step, event->begin_ns);
+	measure->analysis->event_count += selected && !is_observation(event);
 	if (event->type <= TRACE_EVENT_CALL) {
 		struct frame *frame = ARRAY_AT(&measure->frames, event->slot);
 		*frame = (struct frame){.selected = selected};
-		CALL_PASSES(measure, enter, event, frame);
+		ARRAY_EACH (pass, &measure->entering)
+			(*pass)->enter(measure, event, frame);
 	} else if (is_device_work(event)) {
 		CALL_PASSES(measure, work, event, selected);
 	} else if (event->type == TRACE_EVENT_MEMORY) {
@@ -69,7 +78,8 @@ static int leave(void *context, const struct trace_event *event)
 {
 	struct measure *measure = context;
 	struct frame *frame = frame_of(measure, event);
-	CALL_PASSES(measure, leave, event, frame);
+	ARRAY_EACH (pass, &measure->leaving)
+		(*pass)->leave(measure, event, frame);
 	return 0;
 }
 
@@ -85,7 +95,8 @@ int passes_walk_in_launch_order(struct measure *measure, struct error *err)
 static int visit_in_time_order(void *context, const struct trace_event *event)
 {
 	struct measure *measure = context;
-	CALL_PASSES(measure, in_time_order, event);
+	ARRAY_EACH (pass, &measure->timed)
+		(*pass)->in_time_order(measure, event);
 	return 0;
 }
 
@@ -113,4 +124,7 @@ void passes_finish(struct measure *measure)
 	CALL_PASSES(measure, finish);
 	matcher_free(measure->matcher);
 	free(measure->passes.items);
+	free(measure->entering.items);
+	free(measure->leaving.items);
+	free(measure->timed.items);
 }

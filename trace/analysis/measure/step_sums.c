@@ -102,6 +102,9 @@ static void enter(struct measure *measure, const struct trace_event *event, stru
 	frame->phase_slot = !parent               ? NO_SLOT
 	                    : parent->opens_phase ? event->parent->slot
 	                                          : parent->phase_slot;
+	frame->under_eligible = parent && parent->under_eligible;
+	if (event->type == TRACE_EVENT_SPAN && event->kind == TRACE_KIND_OPERATOR)
+		frame->under_eligible |= (event_traits(measure, event) & TRAIT_ELIGIBLE) != 0;
 	if (event->type == TRACE_EVENT_SPAN)
 		enter_phase(measure, event, frame);
 	if (!frame->selected)
