@@ -24,7 +24,7 @@ void arrows_done(struct arrows *arrows)
 enum arrow_role arrows_follow(struct arrows *arrows, const struct trace_event *event,
                               struct arrow_start *ret_start)
 {
-	if (event->kind != TRACE_KIND_OPERATOR)
+	if (event->kind != TRACE_KIND_OPERATOR || !trace_args_may_have(event->args, "Sequence number"))
 		return ARROW_NONE;
 	int64_t sequence = -1, forward_thread = 0, number;
 	for (struct trace_bytes rest = event->args, key, value; trace_args_next(&rest, &key, &value);) {

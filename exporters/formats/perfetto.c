@@ -27,12 +27,17 @@ struct perfetto_event perfetto_open_event(struct perfetto *perfetto, uint64_t tr
                                           int64_t time_ns)
 {
 	struct buffer *out = &perfetto->packets;
+	uint64_t timestamp = (uint64_t)time_ns + perfetto->shift_ns;
 	struct perfetto_event marks = {.packet = perfetto_open_packet(perfetto)};
-	proto_number(out, PACKET_SEQUENCE_FLAGS, SEQUENCE_NEEDS_STATE);
-	proto_number(out, PACKET_TIMESTAMP, (uint64_t)time_ns + perfetto->shift_ns);
-	marks.event = proto_open(out, PACKET_TRACK_EVENT);
-	proto_number(out, EVENT_TRACK, track);
-	proto_number(out, EVENT_TYPE, type);
+	/* Each slice comes here twice, so room is made once for all these fields. */
+	char *next = buffer_room(out, 5 * PROTO_FIELD_BYTES), *data = out->data;
+	next = proto_put_number(next, PACKET_SEQUENCE_FLAGS, SEQUENCE_NEEDS_STATE);
+	next = proto_put_number(next, PACKET_TIMESTAMP, timestamp);
+	next = proto_put_open(next, PACKET_TRACK_EVENT);
+	marks.event = next - data;
+	next = proto_put_number(next, EVENT_TRACK, track);
+	next = proto_put_number(next, EVENT_TYPE, type);
+	out->size = next - data;
 	return marks;
 }
 
@@ -327,7 +332,9 @@ int export_write_perfetto(struct export_task *task)
 	perfetto_forget_process(&perfetto);
 	viewer_ids_done(&perfetto.ids);
 	intern_done(&perfetto.keys);
-	perfetto_forget_args(&perfetto);
+	intern_done(&perfetto.values);
+	free(perfetto.encodings.items);
+	buffer_done(&perfetto.encoded_args);
 	unpacked_done(&perfetto.args.value);
 	buffer_done(&perfetto.packets);
 	buffer_done(&perfetto.news);

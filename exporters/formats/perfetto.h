@@ -30,6 +30,7 @@ enum {
 	INTERNED_CATEGORIES = 1,
 	INTERNED_NAMES = 2,
 	INTERNED_KEYS = 3,
+	INTERNED_VALUES = 29,
 	INTERNED_ID = 1,
 	INTERNED_TEXT = 2,
 
@@ -56,6 +57,7 @@ enum {
 	ARGUMENT_DOUBLE = 5,
 	ARGUMENT_TEXT = 6,
 	ARGUMENT_KEY = 10,
+	ARGUMENT_TEXT_ID = 17,
 
 	TRACK_ID = 1,
 	TRACK_NAME = 2,
@@ -86,6 +88,11 @@ struct perfetto_fan {
 	uint32_t arrows_used;
 };
 
+/* Where the bytes lie that the arguments of a pattern became. */
+struct perfetto_encoding {
+	uint32_t begin, bytes; /* 0 until it has been seen */
+};
+
 struct perfetto {
 	const struct export_task *task;
 	struct buffer packets; /* that wait to be compressed */
@@ -97,10 +104,9 @@ struct perfetto {
 	uint64_t last_track;
 
 	ARRAY(bool) names_sent;
-	struct intern_table keys;
-	/* Operators repeat their shapes, so the job's arguments are kept with the bytes that they became. */
-	struct intern_table known_args;
-	ARRAY(size_t) encoded_ends; /* in `encoded_args`, by `known_args` */
+	struct intern_table keys, values;
+	uint32_t last_keys[CHROME_MAX_KEYS];       /* of the arguments in each place */
+	ARRAY(struct perfetto_encoding) encodings; /* by pattern */
 	struct buffer encoded_args;
 
 	const struct trace_process *process;
@@ -139,7 +145,6 @@ void perfetto_intern(struct perfetto *perfetto, uint32_t table, uint64_t id, con
 /* ---- perfetto_args.c ---- */
 
 void perfetto_add_args(struct perfetto *perfetto, const struct trace_event *event);
-void perfetto_forget_args(struct perfetto *perfetto);
 
 /* ---- perfetto_samples.c ---- */
 

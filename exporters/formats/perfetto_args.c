@@ -4,8 +4,7 @@
 #include "perfetto.h"
 
 enum {
-	MAX_KEY_BYTES = 1 << 20,   /* of interned keys; later ones are spelled out each time */
-	MAX_KNOWN_BYTES = 2 << 20, /* of remembered arguments; beyond that they are all forgotten */
+	MAX_INTERNED_BYTES = 1 << 20, /* of keys, and of values; later ones are spelled out each time */
 	CODE_DIGITS = 4,
 };
 
@@ -31,18 +30,45 @@ static struct trace_bytes unquote(struct trace_bytes json, struct buffer *scratc
 	return (struct trace_bytes){scratch->data, scratch->size};
 }
 
-static void add_key(struct perfetto *perfetto, struct trace_bytes key)
+/* Returns false if the text is new and the table is full. */
+static bool intern_text(struct perfetto *perfetto, struct intern_table *known, uint32_t table,
+                        struct trace_bytes text, uint32_t *ret_index)
+{
+	if (intern_find(known, text.data, text.size, ret_index))
+		return true;
+	if (known->held_bytes > MAX_INTERNED_BYTES)
+		return false;
+	*ret_index = intern(known, text.data, text.size);
+	perfetto_intern(perfetto, table, *ret_index + 1, text.data, text.size);
+	return true;
+}
+
+static bool is_key(const struct perfetto *perfetto, uint32_t index, struct trace_bytes key)
+{
+	if (index >= perfetto->keys.keys.count)
+		return false;
+	const struct interned *known = &perfetto->keys.keys.items[index];
+	return known->size == key.size && memcmp(known->data, key.data, key.size) == 0;
+}
+
+static void add_key(struct perfetto *perfetto, uint32_t place, struct trace_bytes key)
+{
+	uint32_t *index = &perfetto->last_keys[place];
+	if (is_key(perfetto, *index, key) ||
+	    intern_text(perfetto, &perfetto->keys, INTERNED_KEYS, key, index))
+		proto_number(&perfetto->packets, ARGUMENT_KEY_ID, *index + 1);
+	else
+		proto_bytes(&perfetto->packets, ARGUMENT_KEY, key.data, key.size);
+}
+
+/* Shapes and types would otherwise be most of what has to be compressed. */
+static void add_text(struct perfetto *perfetto, struct trace_bytes text, bool repeats)
 {
 	uint32_t index;
-	if (!intern_find(&perfetto->keys, key.data, key.size, &index)) {
-		if (perfetto->keys.held_bytes > MAX_KEY_BYTES) {
-			proto_bytes(&perfetto->packets, ARGUMENT_KEY, key.data, key.size);
-			return;
-		}
-		index = intern(&perfetto->keys, key.data, key.size);
-		perfetto_intern(perfetto, INTERNED_KEYS, index + 1, key.data, key.size);
-	}
-	proto_number(&perfetto->packets, ARGUMENT_KEY_ID, index + 1);
+	if (repeats && text.size && intern_text(perfetto, &perfetto->values, INTERNED_VALUES, text, &index))
+		proto_number(&perfetto->packets, ARGUMENT_TEXT_ID, index + 1);
+	else
+		proto_bytes(&perfetto->packets, ARGUMENT_TEXT, text.data, text.size);
 }
 
 /* A comma or a brace follows the number. */
@@ -61,19 +87,18 @@ static void add_number(struct buffer *out, struct trace_bytes json)
 		proto_number(out, size > INT64_MAX ? ARGUMENT_UINT : ARGUMENT_INT, size);
 }
 
-static void add_value(struct perfetto *perfetto, struct trace_bytes json)
+static void add_value(struct perfetto *perfetto, struct trace_bytes json, bool repeats)
 {
 	struct buffer *out = &perfetto->packets;
 	if (json.data[0] == '"') {
-		struct trace_bytes text = unquote(json, &perfetto->label);
-		proto_bytes(out, ARGUMENT_TEXT, text.data, text.size);
+		add_text(perfetto, unquote(json, &perfetto->label), repeats);
 	} else if (json.data[0] == 't' || json.data[0] == 'f') {
 		proto_number(out, ARGUMENT_BOOL, json.data[0] == 't');
 	} else if (json.data[0] == '-' || isdigit((unsigned char)json.data[0])) {
 		add_number(out, json);
 	} else {
 		/* A shape reads better, and loads faster, as one line than as a row for each side. */
-		proto_bytes(out, ARGUMENT_TEXT, json.data, json.size);
+		add_text(perfetto, json, repeats);
 	}
 }
 
@@ -88,21 +113,14 @@ static void encode_args(struct perfetto *perfetto, const struct trace_event *eve
 		size_t begin = key.at + key.bytes + 1;
 		size_t end = (i + 1 < args->count ? args->keys[i + 1].at : perfetto->json.size) - 1;
 		size_t argument = proto_open(&perfetto->packets, EVENT_ARGUMENT);
-		add_key(perfetto, unquote((struct trace_bytes){json + key.at, key.bytes}, &perfetto->label));
-		add_value(perfetto, (struct trace_bytes){json + begin, end - begin});
+		add_key(perfetto, i,
+		        unquote((struct trace_bytes){json + key.at, key.bytes}, &perfetto->label));
+		add_value(perfetto, (struct trace_bytes){json + begin, end - begin}, event->pattern != 0);
 		proto_close(&perfetto->packets, argument);
 	}
 }
 
-void perfetto_forget_args(struct perfetto *perfetto)
-{
-	intern_done(&perfetto->known_args);
-	buffer_done(&perfetto->encoded_args);
-	free(perfetto->encoded_ends.items);
-	memset(&perfetto->encoded_ends, 0, sizeof perfetto->encoded_ends);
-}
-
-/* Whether the writer adds no argument of its own, so that equal arguments of the job's give equal bytes. */
+/* Whether the writer adds no argument of its own, so that one pattern always gives the same bytes. */
 static bool has_only_job_args(const struct trace_event *event)
 {
 	if (event->type != TRACE_EVENT_SPAN || event->state != TRACE_WHOLE)
@@ -112,30 +130,26 @@ static bool has_only_job_args(const struct trace_event *event)
 	return event->kind <= TRACE_KIND_OPERATOR || event->kind == TRACE_KIND_FUNCTION;
 }
 
-static void add_job_args(struct perfetto *perfetto, const struct trace_event *event)
+static void add_pattern(struct perfetto *perfetto, const struct trace_event *event)
 {
 	struct buffer *out = &perfetto->packets;
 	struct buffer *encoded = &perfetto->encoded_args;
-	if (perfetto->known_args.held_bytes + encoded->size > MAX_KNOWN_BYTES)
-		perfetto_forget_args(perfetto);
-	uint32_t index = intern(&perfetto->known_args, event->args.data, event->args.size);
-	if (index < perfetto->encoded_ends.count) {
-		size_t begin = index ? perfetto->encoded_ends.items[index - 1] : 0;
-		size_t bytes = perfetto->encoded_ends.items[index] - begin;
-		if (bytes)
-			buffer_add(out, encoded->data + begin, bytes);
+	struct perfetto_encoding *encoding = ARRAY_AT(&perfetto->encodings, event->pattern);
+	if (encoding->bytes) {
+		buffer_add(out, encoded->data + encoding->begin, encoding->bytes);
 		return;
 	}
 	size_t begin = out->size;
 	encode_args(perfetto, event);
-	buffer_add(encoded, out->data + begin, out->size - begin);
-	*ARRAY_PUSH(&perfetto->encoded_ends) = encoded->size;
+	*encoding = (struct perfetto_encoding){encoded->size, out->size - begin};
+	buffer_add(encoded, out->data + begin, encoding->bytes);
 }
 
 void perfetto_add_args(struct perfetto *perfetto, const struct trace_event *event)
 {
-	if (!has_only_job_args(event))
+	bool is_plain = has_only_job_args(event);
+	if (is_plain && event->pattern)
+		add_pattern(perfetto, event);
+	else if (!is_plain || event->args.size)
 		encode_args(perfetto, event);
-	else if (event->args.size)
-		add_job_args(perfetto, event);
 }

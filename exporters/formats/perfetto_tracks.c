@@ -42,6 +42,8 @@ void perfetto_forget_process(struct perfetto *perfetto)
 	free(perfetto->lanes.items);
 	memset(&perfetto->lanes, 0, sizeof perfetto->lanes);
 	perfetto->sample_tracks.count = 0;
+	perfetto->encodings.count = 0;
+	perfetto->encoded_args.size = 0;
 	intern_done(&perfetto->counters);
 	perfetto->has_main_thread = false;
 	arrows_done(&perfetto->arrows);

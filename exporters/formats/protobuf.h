@@ -12,16 +12,32 @@ enum proto_wire_type {
 	PROTO_FIXED32 = 5,
 };
 
+#define PROTO_FIELD_BYTES ((size_t)2 * VARINT_MAX_BYTES) /* the most for a tag and a number */
+
 static inline void proto_varint(struct buffer *out, uint64_t value)
 {
 	char *end = varint_put(buffer_room(out, VARINT_MAX_BYTES), value);
 	out->size = end - out->data;
 }
 
+/* These two write where there is known to be room, and return the end. */
+static inline char *proto_put_number(char *next, uint32_t field, uint64_t value)
+{
+	return varint_put(varint_put(next, field << 3 | PROTO_VARINT), value);
+}
+
+/* The end is also the place of the mark that proto_close() takes. */
+static inline char *proto_put_open(char *next, uint32_t field)
+{
+	next = varint_put(next, field << 3 | PROTO_BYTES);
+	*next = 0;
+	return next + 1;
+}
+
 static inline void proto_number(struct buffer *out, uint32_t field, uint64_t value)
 {
-	proto_varint(out, field << 3 | PROTO_VARINT);
-	proto_varint(out, value);
+	char *end = proto_put_number(buffer_room(out, PROTO_FIELD_BYTES), field, value);
+	out->size = end - out->data;
 }
 
 /* `value` is a uint64_t or a double. */
@@ -41,8 +57,8 @@ static inline void proto_bytes(struct buffer *out, uint32_t field, const char *d
 /* Opens a field of a length not yet known, and returns the mark that proto_close() takes. */
 static inline size_t proto_open(struct buffer *out, uint32_t field)
 {
-	proto_varint(out, field << 3 | PROTO_BYTES);
-	buffer_add_byte(out, 0);
+	char *end = proto_put_open(buffer_room(out, PROTO_FIELD_BYTES), field);
+	out->size = end - out->data;
 	return out->size;
 }
 

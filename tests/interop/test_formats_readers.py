@@ -168,6 +168,21 @@ def test_perfetto_gets_counters_arguments_and_processes_that_share_a_pid(tmp_pat
     )
 
 
+def test_perfetto_gives_each_operator_its_own_shapes_though_they_repeat(tmp_path):
+    sizes = {1: [2, 3, 2, 2], 2: [3, 3, 5, 2]}
+    operators = [
+        event("cpu_op", "aten::add", 10 * at, 5, pid=pid, tid=pid, **{"Input Dims": [[size]], "as": 'a"b'})
+        for pid in sizes
+        for at, size in enumerate(sizes[pid])
+    ]
+    (rows,) = query(
+        export(write_trace(tmp_path / "in.json", operators), tmp_path / "t.pftrace"),
+        """select json_array(extract_arg(arg_set_id, 'debug.Input Dims'), extract_arg(arg_set_id, 'debug.as'))
+            from slice order by track_id, ts""",
+    )
+    assert rows == [(f"[[{size}]]", 'a"b') for size in sizes[1] + sizes[2]]
+
+
 # TensorBoard
 
 
