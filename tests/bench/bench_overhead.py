@@ -1,7 +1,8 @@
 """What a capture and a look-back add to a real step, by the wall clock, beside torch.profiler.
 
-Short blocks of steps take turns in one process, in an order that changes each round, so that the machine's
-changes of speed fall on all alike. Goals: a fifth of torch.profiler for a capture; 0.3% for a look-back.
+Blocks of steps take turns in one process, in an order that changes each round, so that the machine's
+changes of speed fall on all alike. The first steps of a block are timed apart, as they pay for the start.
+Goals: a fifth of torch.profiler for a capture; 0.3% for a look-back.
 """
 
 import os
@@ -19,9 +20,10 @@ import torch  # noqa: E402
 from callbacks import empty_callback  # noqa: E402
 from transformer import language_model, wait_for_adapter  # noqa: E402
 
-CAPTURE_ROUNDS = int(os.environ.get("ROUNDS", "60"))
+CAPTURE_ROUNDS = int(os.environ.get("ROUNDS", "40"))
 LOOK_BACK_ROUNDS = 10 * CAPTURE_ROUNDS  # its goal is far smaller
-STEPS = 2
+FIRST_STEPS = 4
+LATER_STEPS = 16
 RESAMPLES = 2000
 
 
@@ -33,12 +35,15 @@ def only_asking():
     profctl("ps")
 
 
+def step_ns(train, count):
+    began = time.perf_counter_ns()
+    train(count)
+    return (time.perf_counter_ns() - began) / count
+
+
 def block_ns(train, context):
     with context():
-        train(1)  # `profctl` has just run, and has left the caches cold
-        began = time.perf_counter_ns()
-        train(STEPS)
-        return (time.perf_counter_ns() - began) / STEPS
+        return step_ns(train, FIRST_STEPS), step_ns(train, LATER_STEPS)
 
 
 def median_and_interval(values):
@@ -48,19 +53,26 @@ def median_and_interval(values):
     return statistics.median(values), low, high
 
 
-def compare(train, contexts, rounds):
+def report(title, times):
     """Prints and returns what each context adds to the one named "none"."""
-    times = {name: [] for name in contexts}
-    for _ in range(rounds):
-        for name in random.sample(list(contexts), len(contexts)):
-            times[name].append(block_ns(train, contexts[name]))
     plain = times.pop("none")
-    print(f"Added to a step of {statistics.median(plain) / 1e6:.1f} ms, in {rounds} rounds")
+    print(f"Added to {title}, of {statistics.median(plain) / 1e6:.1f} ms each, in {len(plain)} rounds")
     added = {}
     for name, blocks in times.items():
         added[name], low, high = median_and_interval([ns / base - 1 for ns, base in zip(blocks, plain)])
         print(f"  {name:<16}{added[name]:+8.2%}  ({low:+.2%} to {high:+.2%})", flush=True)
     return added
+
+
+def compare(train, contexts, rounds):
+    first, later = ({name: [] for name in contexts} for _ in range(2))
+    for _ in range(rounds):
+        for name in random.sample(list(contexts), len(contexts)):
+            first_ns, later_ns = block_ns(train, contexts[name])
+            first[name].append(first_ns)
+            later[name].append(later_ns)
+    report(f"the first {FIRST_STEPS} steps", first)
+    return report(f"the next {LATER_STEPS} steps", later)
 
 
 def main():
