@@ -369,8 +369,8 @@ struct trace_visitor {
 /* Walks one process after another. Memory does not grow with events: they are sorted in scratch files. */
 int trace_walk(struct trace *trace, const struct trace_visitor *visitor, struct error *err);
 
-/* Walks one. The last process walked stays sorted, so walking it again, in any order, costs far less. A
- * visitor cannot start another walk of the same trace. */
+/* Walks one. The last process walked stays sorted, as does one that has most of the events, so walking those
+ * again, in any order, costs far less. A visitor cannot start another walk of the same trace. */
 int trace_walk_process(struct trace *trace, const struct trace_process *process,
                        const struct trace_visitor *visitor, struct error *err);
 

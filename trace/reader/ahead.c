@@ -78,6 +78,36 @@ static void *follow_plan(void *context)
 
 /* ---- The caller ---- */
 
+/* A trainer is walked again after its loader's small workers, so it is not thrown away for them. */
+static bool is_worth_sparing(const struct trace_reader *reader, const struct reader_process *process)
+{
+	return process && process->bytes > reader->event_bytes / 2;
+}
+
+static void put_away_sorted(struct trace_reader *reader)
+{
+	if (!is_worth_sparing(reader, reader->sorted.process)) {
+		sorted_process_done(&reader->sorted);
+		return;
+	}
+	sorted_process_done(&reader->spared);
+	reader->spared = reader->sorted;
+	reader->sorted = (struct sorted_process){0};
+}
+
+void reader_forget_sorted(struct trace_reader *reader)
+{
+	sorted_process_done(&reader->sorted);
+	sorted_process_done(&reader->spared);
+}
+
+static bool will_be_sorted_still(const struct trace_reader *reader, const struct reader_process *process)
+{
+	if (process == reader->sorted.process)
+		return !reader->ahead->plan.count || is_worth_sparing(reader, process);
+	return process == reader->spared.process;
+}
+
 void trace_read_ahead(struct trace *trace, const struct trace_process *process)
 {
 	struct trace_reader *reader = trace->reader;
@@ -88,7 +118,7 @@ void trace_read_ahead(struct trace *trace, const struct trace_process *process)
 		                                     .turn.changed = PTHREAD_COND_INITIALIZER};
 	}
 	struct reader_process *planned = (struct reader_process *)trace->processes.items[process->index];
-	if (planned != reader->sorted.process || reader->ahead->plan.count)
+	if (!will_be_sorted_still(reader, planned))
 		*ARRAY_PUSH(&reader->ahead->plan) = (struct planned){.process = planned};
 }
 
@@ -152,12 +182,17 @@ int reader_make_sorted(struct trace_reader *reader, struct reader_process *proce
 	if (is_next && !reader->reads_ahead && ahead->plan.count > 1)
 		reader->reads_ahead = pthread_create(&ahead->thread, NULL, follow_plan, ahead) == 0;
 	if (is_next && reader->reads_ahead) {
-		sorted_process_done(&reader->sorted);
+		put_away_sorted(reader);
 		return take_next(ahead, &reader->sorted, err);
 	}
 	if (reader->sorted.process == process)
 		return 0;
-	sorted_process_done(&reader->sorted);
+	put_away_sorted(reader);
+	if (reader->spared.process == process) {
+		reader->sorted = reader->spared;
+		reader->spared = (struct sorted_process){0};
+		return 0;
+	}
 	if (!ahead || !reader->reads_ahead)
 		return reader_sort_process(reader, process, &reader->sorted, err);
 	set_paused(ahead, true);

@@ -95,7 +95,7 @@ void trace_close(struct trace *trace)
 		return;
 	struct trace_reader *reader = trace->reader;
 	trace_stop_reading_ahead(trace);
-	sorted_process_done(&reader->sorted);
+	reader_forget_sorted(reader);
 	ARRAY_EACH (input, &reader->inputs)
 		file_free(*input);
 	free(reader->inputs.items);

@@ -170,14 +170,21 @@ static void remove_warnings(struct trace *trace, const char *path)
 	}
 }
 
+/* It holds the first `count` of its processes from now on. */
+static void shorten_processes(struct trace *trace, size_t count)
+{
+	if (count < trace->processes.count)
+		reader_forget_sorted(trace->reader);
+	trace->processes.count = count;
+}
+
 void trace_keep_parts(struct trace *trace, const bool *kept)
 {
-	sorted_process_done(&trace->reader->sorted);
 	size_t count = 0;
 	ARRAY_EACH (process, &trace->processes)
 		if (kept[(*process)->file->index])
 			trace->processes.items[count++] = *process;
-	trace->processes.count = count;
+	shorten_processes(trace, count);
 	number_processes(trace->reader);
 
 	AUTO_FREE bool *removed = xcalloc(trace->files.count + 1, sizeof *removed);
@@ -204,7 +211,7 @@ void trace_keep_processes(struct trace *trace, const bool *kept)
 		kept_parts[(*process)->file->index] = true;
 		trace->processes.items[count++] = *process;
 	}
-	trace->processes.count = count;
+	shorten_processes(trace, count);
 	trace_keep_parts(trace, kept_parts);
 }
 
@@ -215,7 +222,7 @@ static void shift(int64_t *time_ns, int64_t by_ns)
 
 void trace_shift(struct trace *trace, const int64_t *shifts_ns)
 {
-	sorted_process_done(&trace->reader->sorted);
+	reader_forget_sorted(trace->reader);
 	ARRAY_EACH (part, &trace->files) {
 		int64_t by_ns = shifts_ns[(*part)->index];
 		shift(&(*part)->begin_ns, by_ns);

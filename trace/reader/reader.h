@@ -102,6 +102,7 @@ struct trace_reader {
 	struct demangler *demangler;
 
 	struct sorted_process sorted; /* the one that was walked last */
+	struct sorted_process spared; /* an earlier one, if it has most of the events */
 	struct sort_ahead *ahead;
 	bool reads_ahead; /* its thread has been started */
 	bool walking;
@@ -199,6 +200,8 @@ int reader_sort_process(struct trace_reader *reader, struct reader_process *proc
 
 /* Fills `reader->sorted` with the rows of the process, which may have been sorted ahead. */
 int reader_make_sorted(struct trace_reader *reader, struct reader_process *process, struct error *err);
+
+void reader_forget_sorted(struct trace_reader *reader);
 
 /* ---- join.c ---- */
 

@@ -74,11 +74,31 @@ TEST(another_process_may_be_walked_between_those_that_were_named)
 	/* The trace is closed while the thread is still at work. */
 }
 
+TEST(a_large_process_is_not_read_again_after_its_small_workers)
+{
+	struct script script = script_start(), *s = &script;
+	write_process(s, 0);
+	for (s->process = 2; s->process <= 3; s->process++) {
+		script_process(s, 20 + s->process, "exited", 100, 200);
+		SPAN(s, LOADING, "fetch", 110, 120);
+	}
+	AUTO_CLOSE int file = dup(s->fd);
+	AUTO_TRACE struct trace *trace = script_open(s);
+	AUTO_BUFFER struct buffer first = {0}, all = {0}, again = {0};
+	list_process(trace, 0, &first);
+	walk_with(trace, TRACE_BY_TIME, list_with_name, &all);
+	assert_non_null(strstr(buffer_text(&all), "fetch 110-120"));
+	assert_int_equal(ftruncate(file, 0), 0);
+	list_process(trace, 0, &again);
+	assert_true(strcmp(buffer_text(&again), buffer_text(&first)) == 0);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_walk_of_all_processes_is_the_same_as_one_of_each),
 		cmocka_unit_test(another_process_may_be_walked_between_those_that_were_named),
+		cmocka_unit_test(a_large_process_is_not_read_again_after_its_small_workers),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }
