@@ -101,6 +101,7 @@ void collection_done(struct collection *collection)
 		fd_close(&owed->fd);
 		free(owed->stem);
 	}
+	trace_close(collection->opened);
 	free(collection->owed.items);
 	free(collection->newest.items);
 	free(collection->paths.items);

@@ -36,6 +36,7 @@ struct collection {
 	/* One for each of the last few `paths`. For a URL it is the open trace, so that findings need no
 	 * download. Otherwise it is -1. */
 	ARRAY(int) newest;
+	struct trace *opened;    /* the only trace, if the findings and its export share it */
 	struct buffer summaries; /* the daemon's, one map each */
 	int64_t events;
 	struct reply capture;                /* its last status, if a capture was followed */

@@ -78,24 +78,33 @@ static int export_for_viewers(struct collection *collection, struct trace *trace
 	return export_one(collection, trace, stem, export_find_format("perfetto", err), 0, err);
 }
 
+static int export_all(struct collection *collection, struct trace *trace, const char *stem, int64_t events,
+                      struct error *err)
+{
+	if (!collection->formats_were_named)
+		return export_for_viewers(collection, trace, stem, events, err);
+	int result = 0;
+	for (size_t i = 0; result == 0 && i < collection->formats.count; i++)
+		result = export_one(collection, trace, stem, collection->formats.items[i], 0, err);
+	return result;
+}
+
 int collect_exports(struct collection *collection, int fd, const char *stem, int64_t events,
                     struct error *err)
 {
 	if (collection->formats.count == 0)
 		return 0;
 	AUTO_TRACE struct trace *trace = NULL;
-	int result = trace_open_fd(fd, stem, &trace, err);
-	if (result == 0 && !collection->formats_were_named)
-		return export_for_viewers(collection, trace, stem, events, err);
-	for (size_t i = 0; result == 0 && i < collection->formats.count; i++)
-		result = export_one(collection, trace, stem, collection->formats.items[i], 0, err);
-	return result;
+	return trace_open_fd(fd, stem, &trace, err) ?: export_all(collection, trace, stem, events, err);
 }
 
 int collect_owed_exports(struct collection *collection, struct error *err)
 {
 	ARRAY_EACH (owed, &collection->owed) {
-		int result = collect_exports(collection, owed->fd, owed->stem, owed->events, err);
+		int result =
+			collection->opened
+				? export_all(collection, collection->opened, owed->stem, owed->events, err)
+				: collect_exports(collection, owed->fd, owed->stem, owed->events, err);
 		if (result < 0)
 			return error_hint(
 				err, result,

@@ -13,6 +13,7 @@
 #include "input_runs.h"
 #include "log.h"
 #include "measured_flops.h"
+#include "progress.h"
 
 static const char *path_to_name(const struct collection *collection)
 {
@@ -35,24 +36,63 @@ static int keep_newest_launch(struct trace *trace, char *const *paths, size_t co
 	return result;
 }
 
-static int diagnose_newest(const struct collection *collection, struct findings *findings, struct error *err)
+static char **newest_paths(const struct collection *collection)
 {
-	size_t count = collection->newest.count;
-	char **paths = &collection->paths.items[collection->paths.count - count];
+	return &collection->paths.items[collection->paths.count - collection->newest.count];
+}
+
+static int open_newest(const struct collection *collection, struct trace **ret_trace, struct error *err)
+{
+	char **paths = newest_paths(collection);
 	AUTO_TRACE struct trace *opening = trace_begin_opening(NULL, NULL);
-	for (size_t i = 0; i < count; i++) {
+	for (size_t i = 0; i < collection->newest.count; i++) {
 		int fd = collection->newest.items[i];
 		int result = fd < 0 ? trace_add_path(opening, paths[i], err)
 		                    : trace_add_fd(opening, fd, paths[i], err);
 		if (result < 0)
 			return result;
 	}
-	AUTO_TRACE struct trace *trace = trace_finish_opening(&opening);
-	int result = keep_newest_launch(trace, paths, count, err);
+	*ret_trace = trace_finish_opening(&opening);
+	return 0;
+}
+
+static int diagnose_newest(const struct collection *collection, struct findings *findings, struct error *err)
+{
+	AUTO_TRACE struct trace *trace = collection->opened; /* the child's own copy */
+	int result = trace ? 0 : open_newest(collection, &trace, err);
+	if (result == 0)
+		result = keep_newest_launch(trace, newest_paths(collection), collection->newest.count, err);
 	if (result < 0)
 		return result;
-	measured_flops_hand_back(trace);
-	return findings_of_trace(trace, NULL, findings, err);
+	AUTO_ANALYSIS struct analysis *analysis = NULL;
+	result = findings_analyse(trace, NULL, &analysis, err);
+	if (result < 0)
+		return result;
+	measured_flops_hand_back(analysis);
+	return findings_find(analysis, findings, err);
+}
+
+static int end_walk(__attribute__((unused)) void *context,
+                    __attribute__((unused)) const struct trace_event *event)
+{
+	return 1;
+}
+
+/* The findings and the export would each begin by sorting the same process. Sorted before the fork, it serves
+ * both from one scratch file. Each of them meets a failure again, and reports it. */
+static void sort_for_both(struct collection *collection)
+{
+	struct error err;
+	if (collection->paths.count != 1 || collection->owed.count != 1)
+		return;
+	if (open_newest(collection, &collection->opened, &err) < 0 || !collection->opened->processes.count)
+		return;
+	struct trace *trace = collection->opened;
+	AUTO_PROGRESS struct progress progress = {.label = "Reading"};
+	trace_watch_progress(trace, progress_show, &progress);
+	trace_walk_process(trace, trace->processes.items[0], &(struct trace_visitor){.event = end_walk},
+	                   &err);
+	trace_watch_progress(trace, NULL, NULL);
 }
 
 /* An error here is none of the verb's. */
@@ -92,6 +132,7 @@ void collection_begin_diagnosis(struct collection *collection)
 {
 	if (!collection->events)
 		return;
+	sort_for_both(collection);
 	fflush(NULL); /* or the child would print it again */
 	signal(SIGCHLD, SIG_DFL);
 	int ends[2] = {-1, -1};

@@ -46,16 +46,11 @@ static void pack_process(const struct process_efficiency *process, struct buffer
 	pack_close(request, map);
 }
 
-static int hand_back(struct trace *trace, struct error *err)
+static int hand_back(const struct analysis *analysis, struct error *err)
 {
 	AUTO_LINKS struct links links = {0};
 	if (links_open(&links, err) < 0)
 		return 0; /* with no daemon there is nothing to show them */
-	struct analysis_options options = {.without_helpers = true, .efficiency = true};
-	AUTO_ANALYSIS struct analysis *analysis = NULL;
-	int result = analysis_run(trace, &options, &analysis, err);
-	if (result < 0)
-		return result;
 	AUTO_BUFFER struct buffer request = {0};
 	link_request(&request, "measured", 0);
 	size_t list = pack_array(&request, "processes");
@@ -65,9 +60,9 @@ static int hand_back(struct trace *trace, struct error *err)
 	return links_call(&links, &request, REFUSALS_ARE_EXPECTED, err);
 }
 
-void measured_flops_hand_back(struct trace *trace)
+void measured_flops_hand_back(const struct analysis *analysis)
 {
 	struct error err;
-	if (is_worth_counting(trace) && hand_back(trace, &err) < 0)
+	if (is_worth_counting(analysis->trace) && hand_back(analysis, &err) < 0)
 		log_warning("'profctl top' will lack the FLOPs of this capture: %s", err.text);
 }

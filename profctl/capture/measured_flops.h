@@ -2,8 +2,8 @@
  * metrics have the job's MFU, with no capture running. */
 #pragma once
 
-#include "trace.h"
+#include "analysis.h"
 
 /* Does nothing unless the trace has the source `flops` and a process that still runs. A failure is a warning.
  */
-void measured_flops_hand_back(struct trace *trace);
+void measured_flops_hand_back(const struct analysis *analysis);

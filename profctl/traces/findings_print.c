@@ -15,8 +15,8 @@ enum {
 	MAX_STACK_DEPTH = 12,
 };
 
-int findings_of_trace(struct trace *trace, const struct number_set *steps, struct findings *ret_findings,
-                      struct error *err)
+int findings_analyse(struct trace *trace, const struct number_set *steps, struct analysis **ret_analysis,
+                     struct error *err)
 {
 	AUTO_PROGRESS struct progress progress = {.label = "Analysing"};
 	struct analysis_options options = {
@@ -30,12 +30,7 @@ int findings_of_trace(struct trace *trace, const struct number_set *steps, struc
 	};
 	if (steps)
 		options.steps = *steps;
-	AUTO_ANALYSIS struct analysis *analysis = NULL;
-	*ret_findings = (struct findings){0};
-	int result = analysis_run(trace, &options, &analysis, err);
-	if (result < 0)
-		return result;
-	return findings_find(analysis, ret_findings, err);
+	return analysis_run(trace, &options, ret_analysis, err);
 }
 
 /* A line with no indent begins a stack. Each is cut short by itself, so that a deep one hides no other. */

@@ -5,9 +5,9 @@
 
 #include "findings.h"
 
-/* Analyses a trace, with progress on a terminal. `steps` may be NULL. Free the result after a failure too. */
-int findings_of_trace(struct trace *trace, const struct number_set *steps, struct findings *ret_findings,
-                      struct error *err);
+/* Measures what findings_find() needs, with progress on a terminal. `steps` may be NULL. */
+int findings_analyse(struct trace *trace, const struct number_set *steps, struct analysis **ret_analysis,
+                     struct error *err);
 
 /* Prints the first few, briefly, and how to see the rest of the trace at `path`. */
 void findings_print_top(const struct findings *findings, const char *path, FILE *out);

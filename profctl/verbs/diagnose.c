@@ -41,7 +41,9 @@ static int diagnose(const struct invocation *call, const struct input *input, co
 	struct error err;
 	AUTO_TRACE struct trace *trace = NULL;
 	AUTO_FINDINGS struct findings findings = {0};
-	if (input_open(input, &trace, &err) < 0 || findings_of_trace(trace, steps, &findings, &err) < 0)
+	AUTO_ANALYSIS struct analysis *analysis = NULL;
+	if (input_open(input, &trace, &err) < 0 || findings_analyse(trace, steps, &analysis, &err) < 0 ||
+	    findings_find(analysis, &findings, &err) < 0)
 		return cli_fail(&err);
 	if (cli_value(call, "json"))
 		print_json(&findings, collected);
