@@ -117,18 +117,23 @@ struct open_span *open_spans_find(const struct open_spans *spans, const struct s
 /* For a span that is not emitted, this is where it would be. */
 size_t open_spans_emitted_index(const struct open_spans *spans, const struct open_span *span)
 {
-	const struct deque *emitted = &ring_of(spans, span)->emitted;
+	struct ring_spans *ring = ring_of(spans, span);
+	const struct deque *emitted = &ring->emitted;
 	const union deque_item *serials = emitted->items;
 	if (emitted->count == 0 || span->serial <= serials[0].number)
 		return 0;
 	size_t last = emitted->count - 1;
 	if (span->serial >= serials[last].number)
 		return span->emitted ? last : emitted->count;
+	/* Each tap asks for a span that ends, and then so does its removal. */
+	if (ring->last_found < last && serials[ring->last_found].number == span->serial)
+		return ring->last_found;
 	/* The last older one is among `count` from `older` on. */
 	size_t older = 0;
 	for (size_t count = last; count > 1; count -= count / 2)
 		older += serials[older + count / 2].number < span->serial ? count / 2 : 0;
-	return older + 1;
+	ring->last_found = older + 1;
+	return ring->last_found;
 }
 
 void open_spans_mark_emitted(struct open_spans *spans, struct open_span *span)

@@ -61,6 +61,7 @@ static inline uint32_t open_span_ring(const struct open_span *span)
 /* The open spans that began in one ring. */
 struct ring_spans {
 	struct deque emitted;                   /* their serials, oldest first */
+	size_t last_found;                      /* an index of those, which may be out of date */
 	uint32_t last_lane_id;                  /* of the last one that was added */
 	uint16_t unemitted_counts[SOURCE_BITS]; /* by source */
 };
