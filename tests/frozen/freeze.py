@@ -31,6 +31,14 @@ for _ in range(2500):
     with profd.span("span"):
         pass
 """
+SAMPLED_JOB = """
+import time, profd
+def wait():
+    time.sleep(0.03)
+for _ in range(30):
+    wait()
+    profd.step()
+"""
 
 
 def record(host, *arguments):
@@ -69,6 +77,13 @@ def record_long(host):
     return record(host, "--sources", "cpu", "--", "python", "long.py")
 
 
+def record_sampled(host):
+    """Only steady steps, and with no frame of a library's, which would give the paths of this machine."""
+    (host.folder / "sampled.py").write_text(SAMPLED_JOB)
+    run = "exec(compile(open('sampled.py').read(), 'sampled.py', 'exec'))"
+    return record(host, "--sources", "spans,samples", "--step-range", "5:25", "--", "python", "-c", run)
+
+
 def facts(value, path=""):
     if isinstance(value, list | dict):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
@@ -88,19 +103,24 @@ def write_lines(path, lines):
     path.write_text("".join(f"{line}\n" for line in sorted(lines)))
 
 
+def write_contents(host, trace):
+    events = host.ctl("export", trace, "--format", "csv", "-o", "-").stdout
+    trace.with_suffix(".csv.gz").write_bytes(gzip.compress(events.encode(), mtime=0))
+    write_lines(trace.with_suffix(".txt"), description(trace))
+
+
 def freeze(host, release):
     shutil.copy(ROOT / "libclient/include/profd.h", release)
     client = shutil.copy(record_client(host, release), release / "client.profd")
     shutil.copy(record_torch(host), release / "torch.profd")
+    shutil.copy(record_sampled(host), release / "sampled.profd")
     long = shutil.copy(record_long(host), release / "long.profd")
     host.ctl("merge", client, record_client(host, release), "-o", release / "merged.profd")
     host.ctl("merge", client, long, "-o", host.folder / "whole.profd")
     whole = (host.folder / "whole.profd").read_bytes()
     (release / "cut.profd").write_bytes(whole[: len(whole) * 3 // 4])  # inside the long trace's events
     for trace in release.glob("*.profd"):
-        events = host.ctl("export", trace, "--format", "csv", "-o", "-").stdout
-        trace.with_suffix(".csv.gz").write_bytes(gzip.compress(events.encode(), mtime=0))
-        write_lines(trace.with_suffix(".txt"), description(trace))
+        write_contents(host, trace)
     write_lines(release / "surface.txt", surface(release, host))
 
 

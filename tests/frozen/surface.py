@@ -118,10 +118,11 @@ def key_paths(path, value):
 
 def trace_fields(folder):
     commands = [["summary", "--view", "all"], ["diagnose"], ["diff", folder / "torch.profd"]]
+    traces = [folder / "torch.profd", folder / "client.profd", *folder.glob("sampled.profd")]
     return {
         path
         for command in commands
-        for trace in (folder / "torch.profd", folder / "client.profd")
+        for trace in traces
         for path in key_paths(f"json {command[0]} ", json.loads(output(PROFCTL, *command, "--json", trace)))
     }
 
