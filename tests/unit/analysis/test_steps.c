@@ -172,13 +172,16 @@ TEST(an_operator_that_waits_for_a_collective_does_not_hide_it)
 	SPAN(&s, OPERATOR, "aten::mm", 200, 240);
 	SPAN(&s, OPERATOR, "_c10d_functional::wait_tensor", 240, 270);
 	STEP(&s, 2, 200, 300);
+	/* Handing the collective over is no computation either. */
+	SPAN(&s, OPERATOR, "c10d::allreduce_", 305, 350);
+	STEP(&s, 3, 300, 400);
 	s.lane = 2;
 	script_thread(&s, 9);
-	for (int64_t step_ns = 0; step_ns < 300; step_ns += 100)
+	for (int64_t step_ns = 0; step_ns < 400; step_ns += 100)
 		SPAN(&s, COMMUNICATION, "gloo:all_reduce", step_ns + 10, step_ns + 70);
 	ANALYSED *analysis = analyse(&s, (struct analysis_options){0});
 
-	const double exposed[] = {40, 20, 30};
+	const double exposed[] = {40, 20, 30, 60};
 	for (size_t step = 0; step < COUNT_OF(exposed); step++) {
 		assert_sum(step_values(analysis, 0, step)[STEP_EXPOSED], exposed[step]);
 		assert_sum(step_values(analysis, 0, step)[STEP_OVERLAP], 60 - exposed[step]);

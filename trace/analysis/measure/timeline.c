@@ -262,10 +262,10 @@ static void follow_waits(struct measure *measure, const struct trace_event *span
 		sweep->until_ns[ACTIVE_AWAITING] = span->begin_ns;
 	}
 	const struct trace_event *waiter = NULL;
-	if (traits & TRAIT_AWAITS)
-		waiter = span;
-	else if ((traits & TRAIT_ISSUES) && is_inside_operator(span))
+	if ((traits & TRAIT_ISSUES) && is_inside_operator(span))
 		waiter = span->parent;
+	else if (traits & (TRAIT_ISSUES | TRAIT_AWAITS))
+		waiter = span;
 	if (!waiter)
 		return;
 	advance(sweep, span->begin_ns);
