@@ -61,8 +61,9 @@ static size_t open_span_bytes(const struct open_span *span)
 
 static inline void close_span(struct pairing *pairing, struct open_span *span, int64_t end_ns)
 {
-	struct trace_bytes args = {span->copy ? span->copy + span->head.text_bytes : NULL, span->args_bytes};
-	add_span_row(pairing, span, end_ns, span->copy, args);
+	const char *text = span->copy ?: "";
+	struct trace_bytes args = {text + span->head.text_bytes, span->args_bytes};
+	add_span_row(pairing, span, end_ns, text, args);
 	pairing->open_bytes -= open_span_bytes(span);
 	if (span->copy)
 		free(span->copy);

@@ -79,6 +79,20 @@ def test_rates_roofs_and_the_mfu(tmp_path):
     assert "H100 data sheet" in by("precision", found["peaks"])["bf16"]["source"]
 
 
+def test_each_process_is_counted_by_its_own_shapes(tmp_path):
+    sides = 64, 128
+    for side in sides:
+        job = Job()
+        for _ in range(4):
+            job.operator("aten::mm", [[side, side]] * 2, 100)
+            job.end_step()
+        job.write(tmp_path / f"{side}.json")
+    found = tables(tmp_path, "--run", "all", "--view", "efficiency,operator")
+    expected = [4 * 2 * side**3 for side in sides]
+    assert sorted(row["flops"] for row in found["efficiency"]) == expected
+    assert by("name", found["operator"])["aten::mm"]["flops"] == sum(expected)
+
+
 @pytest.mark.parametrize(
     ("name", "multiprocessors", "gigabytes", "teraflops", "gigabytes_per_second"),
     [
