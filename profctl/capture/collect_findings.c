@@ -120,6 +120,8 @@ static int run_child(const struct collection *collection, int packed_out)
 	if (diagnose_newest(collection, &findings, &err) < 0)
 		return cli_fail(&err);
 	if (!collection->json) {
+		if (collection->owed.count == 0) /* the list of files is just above */
+			fputc('\n', collection->out);
 		findings_print_top(&findings, path_to_name(collection), collection->out);
 		return fflush(collection->out) == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
 	}

@@ -194,7 +194,6 @@ static void print_health(FILE *out, const struct findings *findings)
 
 void findings_print_top(const struct findings *findings, const char *path, FILE *out)
 {
-	fputc('\n', out);
 	print_overview(out, findings);
 	for (size_t i = 0; i < MIN(findings->list.count, TOP_FINDINGS); i++)
 		print_finding(out, findings, i, 1);

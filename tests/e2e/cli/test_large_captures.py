@@ -20,7 +20,7 @@ def test_json_that_is_too_large_gives_way_to_perfetto_and_the_findings_come_firs
     told = host.ctl("record", "-o", out, "--", sys.executable, "-c", JOB, env=RING).stderr
     assert sorted(path.suffix for path in out.iterdir()) == [".pftrace", ".profd"]
     assert told.index("Trace 1") < told.index("For more:") < told.index("Wrote:")
-    assert "Open a .pftrace" in told
+    assert "Open a .pftrace" in told and "\n\n\n" not in told
     assert "JSON would be too large for viewers, so the export is in Perfetto's format" in told
 
 
