@@ -99,7 +99,7 @@ def check_trainer(trace):
 def test_keys_agree_though_ranks_start_recording_apart(rig, tmp_path):
     with rig.job(sys.executable, JOBS / "torch_collectives.py", tmp_path / "rendezvous") as job:
         assert job.ask() == "3"
-        early = rig.start("--ranks", "0", "--sources", "spans")
+        early = rig.start("--rank", "0", "--sources", "spans")
         job.ask()
         late = rig.start("--sources", "spans")
         job.ask()
