@@ -156,6 +156,13 @@ static void print_ledger(FILE *out, const struct findings *findings)
 	}
 }
 
+/* A function's share would read as that of the line that is shown with it. */
+static void add_line_share(struct buffer *line, const struct finding_location *location)
+{
+	if (location->share - location->line_share >= MIN_SHOWN_SHARE)
+		buffer_printf(line, "; %.0f%% at that line", 100 * location->line_share);
+}
+
 static void print_hottest(FILE *out, const struct findings *findings)
 {
 	if (findings->hottest.count)
@@ -164,7 +171,7 @@ static void print_hottest(FILE *out, const struct findings *findings)
 		AUTO_FREE char *share = xasprintf("  %5.1f%%  ", 100 * location->share);
 		AUTO_BUFFER struct buffer line = {0};
 		add_place(&line, location);
-		buffer_printf(&line, "; %.1f%% at that line", 100 * location->line_share);
+		add_line_share(&line, location);
 		print_wrapped(out, share, buffer_text(&line));
 	}
 }
@@ -187,8 +194,9 @@ static void print_health(FILE *out, const struct findings *findings)
 	line.size = 0;
 	const struct finding_location *hottest = findings->hottest.items;
 	add_place(&line, hottest);
-	buffer_printf(&line, " (%.0f%% at that line, %.0f%% in the function)", 100 * hottest->line_share,
-	              100 * hottest->share);
+	buffer_printf(&line, " (%.0f%%", 100 * hottest->share);
+	add_line_share(&line, hottest);
+	buffer_add_byte(&line, ')');
 	print_wrapped(out, "Hottest: ", buffer_text(&line));
 }
 

@@ -61,10 +61,14 @@ function ledgerCard({ledger, steps}) {
     split(causes.map(row => ledgerPart(row.cause, row.title, row.time_ns, row.share_percent))));
 }
 
+function lineShare({share_percent, line_percent}) {
+  return share_percent - line_percent >= 1 && `; ${line_percent.toFixed(0)}% at that line`;
+}
+
 function hottestCard({hottest}) {
   return hottest.length > 0 && card('Hottest functions after start-up', html('a', {href: '#samples'}, 'Flame graph'),
     html('div.hottest', {}, hottest.map(location => [
       html('b.meter', {style: {'--share': `${location.share_percent}%`}}, format(location.share_percent, 'percent')),
-      html('p.location', {}, placeOf(location), `; ${format(location.line_percent, 'percent')} at that line`),
+      html('p.location', {}, placeOf(location), lineShare(location)),
     ])));
 }

@@ -144,3 +144,22 @@ def test_the_formats_for_analysers_have_no_samples(runs, tmp_path, dialect):
 @pytest.mark.parametrize("name", ["t.pprof", "t.pprof.gz"])
 def test_a_profile_is_compressed_once_whatever_its_name(runs, tmp_path, name):
     assert b"after/train.py" in gzip.decompress(export(runs[1], tmp_path / name).read_bytes())
+
+
+TWO_LINES = """\
+import time
+def fetch():
+    time.sleep(0.9)
+    time.sleep(0.3)
+fetch()
+"""
+
+
+def test_a_functions_share_is_told_from_that_of_its_hottest_line(host):
+    host.serve()
+    out = host.new_output()
+    told = host.ctl("record", "-o", out, "--", sys.executable, "-c", TWO_LINES).stderr
+    hottest = host.json("diagnose", out)["hottest"][0]
+    assert (hottest["function"], hottest["line"]) == ("fetch", 3)
+    assert hottest["share_percent"] / 2 < hottest["line_percent"] < hottest["share_percent"] - 1
+    assert "% at that line" in told and "% at that line" in host.ctl("diagnose", out).stdout
