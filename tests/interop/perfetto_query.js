@@ -10,6 +10,7 @@ const vm = require("vm");
 
 const [folder, trace, ...queries] = process.argv.slice(2);
 const APPEND = 1, FINALIZE = 2, QUERY = 3;
+const PIECE_BYTES = 16 << 20; // The engine ignores a message of over 64 MB, and gives no error.
 
 function varint(value) {
   const bytes = [];
@@ -76,7 +77,10 @@ async function main() {
     return results;
   }
 
-  call(APPEND, field(101, fs.readFileSync(trace)), 201, 2);
+  const bytes = fs.readFileSync(trace);
+  for (let at = 0; at < bytes.length; at += PIECE_BYTES) {
+    call(APPEND, field(101, bytes.subarray(at, at + PIECE_BYTES)), 201, 2);
+  }
   call(FINALIZE, Buffer.alloc(0), 202, 1);
   const tables = queries.map((sql) => {
     const batches = values(call(QUERY, field(103, field(1, Buffer.from(sql))), 203, 2), 3);
