@@ -3,10 +3,13 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+
+#include "log.h"
 
 void fd_close(int *fd)
 {
@@ -140,17 +143,26 @@ static int scratch_file_in(const char *folder)
 	return fd;
 }
 
+/* A scheduler removes a job's TMPDIR when the job ends, which is just when its last trace is exported. So
+ * another folder has to serve then. */
 int scratch_file_open(struct error *err)
 {
-	/* /var/tmp comes before /tmp, which is often memory. */
-	const char *folders[] = {getenv("TMPDIR"), "/var/tmp", "/tmp"};
-	int fd = -ENOENT;
-	for (size_t i = 0; i < COUNT_OF(folders) && fd < 0; i++)
-		if (folders[i] && *folders[i])
-			fd = scratch_file_in(folders[i]);
+	static atomic_flag has_warned = ATOMIC_FLAG_INIT;
+	const char *chosen = getenv("TMPDIR") ?: "";
+	int fd = *chosen ? scratch_file_in(chosen) : -ENOENT;
+	if (fd >= 0)
+		return fd;
+	int refusal = -fd;
+	const char *folder = "/var/tmp"; /* before /tmp, which is often memory */
+	fd = scratch_file_in(folder);
+	if (fd < 0)
+		fd = scratch_file_in(folder = "/tmp");
 	if (fd < 0)
 		return error_hint(err, error_errno(err, -fd, "cannot create a scratch file"),
 		                  "set TMPDIR to a writable folder");
+	if (*chosen && !atomic_flag_test_and_set(&has_warned))
+		log_warning("TMPDIR is %s, where no file can be made (%s), so scratch files go to %s", chosen,
+		            strerror(refusal), folder);
 	return fd;
 }
 

@@ -76,3 +76,12 @@ def test_a_block_that_claims_4_gib_is_refused(rig):
 def test_an_endless_config_file_is_refused(rig):
     done = capped(rig, "--check-config", "--config", "/dev/zero", program=PROFD, status=1)
     assert "/dev/zero is over 1 MiB" in done.stderr
+
+
+def test_a_tmpdir_that_is_gone_is_named_once_and_another_folder_serves(rig):
+    (rig.folder / "trace.json").write_bytes(EVENT + b"1}}]}")
+    gone = rig.folder / "gone"
+    done = rig.ctl("export", "trace.json", "-o", "-", env={"TMPDIR": str(gone)})
+    assert '"kept"' in done.stdout
+    assert done.stderr.count(f"TMPDIR is {gone}, where no file can be made (No such file or directory)") == 1
+    assert "TMPDIR" not in rig.ctl("export", "trace.json", "-o", "-", env={"TMPDIR": str(rig.folder)}).stderr
