@@ -164,6 +164,10 @@ int trace_copy_whole_file(const struct trace *trace, int fd);
 /* Adds to all the times of each part. `shifts_ns` goes by the parts' indexes. */
 void trace_shift(struct trace *trace, const int64_t *shifts_ns);
 
+/* The time after which about that share of the events lie. It is estimated from the sizes of their blocks, so
+ * it needs no walk. */
+int64_t trace_tail_begin_ns(struct trace *trace, double share);
+
 /* Whether their pids count on one node. Nodes may share a host name. */
 bool trace_same_node(const struct trace_process *a, const struct trace_process *b);
 
@@ -364,6 +368,9 @@ struct trace_visitor {
 	 * well after its end. The event is valid until then; other events only during `event`. */
 	int (*leave)(void *context, const struct trace_event *event);
 	int (*process_end)(void *context, const struct trace_process *process);
+	/* Unless NULL, spans and memory events that ended before this time are skipped, which costs far less.
+	 */
+	const int64_t *from_ns;
 };
 
 /* Walks one process after another. Memory does not grow with events: they are sorted in scratch files. */

@@ -209,7 +209,7 @@ int export_write_chrome(struct export_task *task)
 {
 	int result = chrome_write(task, NULL);
 	uint64_t bytes = task->output->flushed_bytes + task->output->pending.size;
-	if (bytes > EXPORT_VIEWER_BYTES)
+	if (bytes > EXPORT_VIEWER_JSON_BYTES)
 		export_warn(task,
 		            "%s holds %s of JSON, which viewers may fail to load; use --format perfetto, or "
 		            "export a part with --ranks, --steps or --time",

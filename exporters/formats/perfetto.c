@@ -328,6 +328,12 @@ int export_write_perfetto(struct export_task *task)
 	                                .event = write_event,
 	                                .process_end = end_process};
 	int result = export_walk(task, &visitor) ?: write_batch(&perfetto, 1);
+	if (task->output->flushed_bytes > EXPORT_VIEWER_PACKET_BYTES)
+		export_warn(
+			task,
+			"%s may be more than a browser can load; open it with Perfetto's 'trace_processor "
+			"--httpd', or export a part with --ranks, --steps or --time",
+			task->output->label);
 
 	perfetto_forget_process(&perfetto);
 	viewer_ids_done(&perfetto.ids);

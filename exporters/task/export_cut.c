@@ -301,8 +301,15 @@ int export_walk(const struct export_task *task, const struct trace_visitor *visi
 	int result = 0;
 	for (size_t i = 0; i < task->process_count && result == 0; i++) {
 		struct cut_walk walk = {.task = task, .chosen = &task->processes[i], .visitor = visitor};
-		struct trace_visitor cutting = {visitor->order, &walk,      pass_begin,
-		                                pass_event,     pass_leave, pass_end};
+		struct trace_visitor cutting = {
+			.order = visitor->order,
+			.context = &walk,
+			.process_begin = pass_begin,
+			.event = pass_event,
+			.leave = pass_leave,
+			.process_end = pass_end,
+			.from_ns = &task->window.begin_ns,
+		};
 		result = trace_walk_process(task->trace, walk.chosen->process,
 		                            walk.chosen->stretches.count ? &cutting : visitor, task->err);
 	}

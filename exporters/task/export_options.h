@@ -16,7 +16,11 @@ int export_cut_parse_time(struct export_cut *cut, const char *text, struct error
 void export_cut_done(struct export_cut *cut);
 
 /* The most JSON that chrome://tracing loads. ui.perfetto.dev crawls from about there. */
-#define EXPORT_VIEWER_BYTES (256 << 20)
+#define EXPORT_VIEWER_JSON_BYTES (256 << 20)
+
+/* The most of Perfetto's packets, before compression, that fit the 2 GB which a browser gives a page. Its
+ * engine takes 3 to 8 bytes of memory for each byte of them, and the most where arguments never repeat. */
+#define EXPORT_VIEWER_PACKET_BYTES (192 << 20)
 
 struct trace_process;
 

@@ -39,7 +39,7 @@ void export_free_processes(struct export_task *task);
 bool export_is_whole(const struct export_task *task);
 
 /* Like trace_walk(), for what the cut leaves. A span that crosses an edge arrives shortened, as TRACE_CUT.
- * Parents, and events given to `leave`, are as in the trace: `leave` also sees those that were left out. */
+ * Parents, and events given to `leave`, are as in the trace: `leave` may see some that were left out. */
 int export_walk(const struct export_task *task, const struct trace_visitor *visitor);
 
 /* A copy of a window's description with the edges of the cut. */

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <sys/resource.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -21,7 +22,8 @@
 #define DEFAULT_FOLDER "profd-traces"
 
 enum {
-	MAX_TRACES_DIAGNOSED = 16
+	MAX_TRACES_DIAGNOSED = 16,
+	NICE_BESIDE_JOB = 10, /* which gets a tenth of a busy core; the lowest priority would hardly finish */
 };
 
 const struct cli_option output_options[] = {
@@ -101,7 +103,10 @@ void collection_done(struct collection *collection)
 		fd_close(&owed->fd);
 		free(owed->stem);
 	}
+	ARRAY_EACH (tail, &collection->tails)
+		free(tail->stem);
 	trace_close(collection->opened);
+	free(collection->tails.items);
 	free(collection->owed.items);
 	free(collection->newest.items);
 	free(collection->paths.items);
@@ -164,6 +169,18 @@ static void keep_open(struct collection *collection, int fd)
 	*ARRAY_PUSH(&collection->newest) = fd;
 }
 
+/* Findings and exports keep several cores busy. A job whose threads wait for each other would run at a
+ * fraction of its speed if one of them had to share a core with that work. */
+static void give_way_to_job(const msgpack_object *trace)
+{
+	msgpack_object_array processes = object_array(trace, "processes");
+	bool is_running = false;
+	for (uint32_t i = 0; i < processes.size; i++)
+		is_running |= object_text_is(&processes.ptr[i], "state", "running");
+	if (is_running && getpriority(PRIO_PROCESS, 0) < NICE_BESIDE_JOB)
+		setpriority(PRIO_PROCESS, 0, NICE_BESIDE_JOB);
+}
+
 static int collect_trace(struct collection *collection, int socket, const char *name, bool is_last,
                          struct error *err)
 {
@@ -179,6 +196,8 @@ static int collect_trace(struct collection *collection, int socket, const char *
 	if (result < 0)
 		return result;
 
+	if (!collection->job_waits)
+		give_way_to_job(&reply.value.root);
 	AUTO_FREE char *stem = url_join(collection->folder, name);
 	char *path = xasprintf("%s.profd", stem);
 	*ARRAY_PUSH(&collection->paths) = path;

@@ -16,11 +16,18 @@ struct owed_export {
 	int64_t events;
 };
 
+/* The end of a trace, which was exported in place of all of it. */
+struct exported_tail {
+	char *stem; /* of the trace */
+	int64_t ns, whole_ns;
+};
+
 struct collection {
 	const char *folder;
 	ARRAY(const struct export_format *) formats;
 	bool formats_were_named, json, ran_command;
-	FILE *out; /* for the report to people */
+	bool job_waits; /* for what is collected, so that work keeps its priority */
+	FILE *out;      /* for the report to people */
 	/* If set, the daemon removes each trace once it is here, but for those that ended for this reason. */
 	const char *leave_only;
 
@@ -30,7 +37,7 @@ struct collection {
 	int64_t written_bytes; /* of both kinds */
 	ARRAY(struct owed_export) owed;
 	bool replaced_json; /* by Perfetto's format, as it would have been too large for viewers */
-	bool may_overwhelm_browser;
+	ARRAY(struct exported_tail) tails;
 	pid_t diagnosing_pid; /* the child that makes the findings, or 0 */
 	int findings_fd;      /* on which it sends them */
 	/* One for each of the last few `paths`. For a URL it is the open trace, so that findings need no

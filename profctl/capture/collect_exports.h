@@ -12,3 +12,6 @@ int collect_exports(struct collection *collection, int fd, const char *stem, int
 
 /* Writes the exports that were put off, so that the findings could come first. */
 int collect_owed_exports(struct collection *collection, struct error *err);
+
+/* Says so if an export is not the whole trace as JSON, although no format was named. */
+void collect_explain_exports(const struct collection *collection);

@@ -6,7 +6,6 @@
 #include "capture_options.h"
 #include "collect_exports.h"
 #include "collect_findings.h"
-#include "log.h"
 #include "order.h"
 #include "show.h"
 #include "units.h"
@@ -187,18 +186,6 @@ static int diagnose_and_export(struct collection *collection, struct buffer *fin
 	return result;
 }
 
-static void explain_format(const struct collection *collection)
-{
-	if (!collection->replaced_json || !collection->exports.count)
-		return;
-	fflush(collection->out);
-	log_warning("JSON would be too large for viewers, so the export is in Perfetto's format; "
-	            "--format chrome writes JSON all the same");
-	if (collection->may_overwhelm_browser)
-		log_warning("a browser may lack the memory for so many events; if so, open the file with "
-		            "Perfetto's 'trace_processor --httpd', or export a part with --steps or --time");
-}
-
 static int report_as_json(struct collection *collection, struct error *err)
 {
 	AUTO_BUFFER struct buffer findings = {0}, bytes = {0};
@@ -293,7 +280,7 @@ int collection_report(struct collection *collection)
 {
 	struct error err;
 	int result = collection->json ? report_as_json(collection, &err) : report_to_people(collection, &err);
-	explain_format(collection);
+	collect_explain_exports(collection);
 	if (result == 0)
 		result = check_outcome(collection, &err);
 	if (result == 0 && collection->count == 0 && !collection->json)

@@ -280,6 +280,7 @@ static int run(const struct invocation *call)
 	pack_close(&request, map);
 	collection_init(&drive.collection, call);
 	drive.collection.formats.count = 0;
+	drive.collection.job_waits = true;
 	/* The window in which the program died may arrive with earlier ones, before we know of the death. */
 	drive.collection.leave_only = "the job ended";
 	signal(SIGPIPE, SIG_IGN); /* a program that died still gets the exports that it asked for */

@@ -54,6 +54,29 @@ def query(trace, *statements):
     return [[tuple(json.loads(row)) for row in table] for table in json.loads(output)]
 
 
+# Six million spans, and then a silence that is longer than they were.
+BUSY_THEN_QUIET = """
+import profd, time
+with profd.span("all"):
+    began = time.monotonic()
+    profd.instant("first")
+    for _ in range(6_000_000):
+        with profd.span("busy"):
+            pass
+    profd.instant("last")
+    time.sleep(2 * (time.monotonic() - began))
+"""
+
+
+def test_perfetto_loads_the_end_of_a_capture_that_is_too_large_for_a_browser(rig):
+    job = sys.executable, "-c", BUSY_THEN_QUIET
+    rig.ctl("record", "-o", "out", "--sources", "spans", "--", *job, env={"PROFD_RING_BYTES": "256M"})
+    (path,) = (rig.folder / "out").glob("*.pftrace")
+    faults, counts = query(path, FAULTS, "select json_array(name, count(*)) from slice group by name")
+    assert faults == []
+    assert dict(counts) == {"all": 1, "busy": approx(2_000_000, rel=0.1), "last": 1}
+
+
 def exact_ns(microseconds):
     return int(Decimal(str(microseconds)) * 1000)
 

@@ -316,7 +316,7 @@ static int add_blocks(struct pairing *pairing, struct error *err)
 		return error_errno(err, errno, "cannot open %s", file->model.path);
 	int result = 0;
 	for (size_t i = 0; i < process->blocks.count && result == 0; i++) {
-		result = add_block(pairing, process->blocks.items[i], err);
+		result = add_block(pairing, process->blocks.items[i].offset, err);
 		if (result < 0)
 			error_wrap(err, result, "cannot read %s", file->model.path);
 		else

@@ -44,6 +44,13 @@ struct reader_file {
 	ARRAY(struct reader_process *) processes;
 };
 
+/* A block of events in the file. */
+struct stored_block {
+	uint64_t offset;
+	uint64_t last_time; /* on the process's clock; 0 if it has only calls, activity and samples */
+	uint32_t raw_bytes;
+};
+
 struct reader_process {
 	struct trace_process model;
 	struct reader_file *file;
@@ -54,8 +61,8 @@ struct reader_process {
 	uint64_t first_time, last_time;           /* of its records, on its own clock */
 	ARRAY(uint32_t) names;                    /* from the file's numbers, less 1, to the trace's */
 	ARRAY(const struct trace_frame *) stacks; /* likewise */
-	ARRAY(uint64_t) blocks;                   /* the offsets of its events */
-	uint64_t bytes, bytes_before;             /* of its events, and of those of earlier processes */
+	ARRAY(struct stored_block) blocks;
+	uint64_t bytes, bytes_before; /* of its events, and of those of earlier processes */
 	struct intern_table stored_lane_ids, lane_keys;
 	ARRAY(struct stored_lane) stored_lanes;
 };

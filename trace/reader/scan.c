@@ -182,8 +182,8 @@ static struct reader_process *find_process(struct trace_reader *reader, struct r
 static void add_events(struct trace_reader *reader, struct reader_process *process, uint64_t offset,
                        const struct trace_block_header *header)
 {
-	*ARRAY_PUSH(&process->blocks) = offset;
-	reader->held_bytes += 2 * sizeof offset;
+	*ARRAY_PUSH(&process->blocks) = (struct stored_block){offset, header->last_time, header->raw_bytes};
+	reader->held_bytes += 2 * sizeof(struct stored_block);
 	process->bytes += header->raw_bytes;
 	process->first_time = MIN(process->first_time - 1, header->first_time - 1) + 1; /* 0 is "none" */
 	process->last_time = MAX(process->last_time, header->last_time);

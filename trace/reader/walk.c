@@ -172,6 +172,14 @@ static int visit_on_stream(struct walk *walk, const struct row *row)
 	return walk->visitor->event ? walk->visitor->event(walk->visitor->context, &event) : 0;
 }
 
+/* Steps and calls are never skipped, as later events refer to them. */
+static inline bool is_skipped(const struct row *row, int64_t from_ns)
+{
+	if (row_end_ns(row) >= from_ns)
+		return false;
+	return row->head.type == TRACE_EVENT_SPAN || row->head.type == TRACE_EVENT_MEMORY;
+}
+
 static const struct row *first_row(struct sorter *sorter, uint64_t *total)
 {
 	if (!sorter)
@@ -194,6 +202,7 @@ int reader_walk_sorted(struct trace_reader *reader, const struct trace_visitor *
 		.step_end_ns = INT64_MIN,
 	};
 	bool by_launch = visitor->order == TRACE_BY_LAUNCH;
+	int64_t from_ns = visitor->from_ns ? *visitor->from_ns : INT64_MIN;
 	uint64_t total = 0;
 	const struct row *row =
 		first_row(visitor->order == TRACE_STREAMS_BY_TIME ? NULL : sorted->rows, &total);
@@ -204,10 +213,10 @@ int reader_walk_sorted(struct trace_reader *reader, const struct trace_visitor *
 			result = visit_on_stream(&walk, stream_row);
 			stream_row = sorter_next(sorted->streams);
 		} else {
-			if (row->head.type != TRACE_EVENT_ACTIVITY)
+			if (row->head.type == TRACE_EVENT_ACTIVITY)
+				result = by_launch ? visit_on_stream(&walk, row) : 0;
+			else if (!is_skipped(row, from_ns))
 				result = visit_on_thread(&walk, row);
-			else if (by_launch)
-				result = visit_on_stream(&walk, row);
 			row = sorter_next(sorted->rows);
 		}
 		if (done % ROWS_PER_REPORT == 0 && result == 0)

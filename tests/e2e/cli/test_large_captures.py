@@ -1,4 +1,4 @@
-"""What `record` and `stop` write for a capture whose JSON no viewer would open."""
+"""What `record` and `stop` write for a capture that no viewer would open whole as JSON."""
 
 import sys
 
@@ -11,6 +11,15 @@ import profd
 for _ in range({SPANS}):
     with profd.span("request " * 60):
         pass
+"""
+
+# Arguments that never repeat make 420 MB of Perfetto's packets, so even half of them are too many.
+NOTES = 140_000
+WIDE_RING = {"PROFD_RING_BYTES": "512M"}
+WORDY_JOB = f"""
+import profd
+for number in range({NOTES}):
+    profd.instant("note", args=dict(text=str(number).rjust(3000)))
 """
 
 
@@ -31,3 +40,18 @@ def test_a_format_that_is_named_is_written_however_large(host):
     assert sorted(report["files"]) == sorted(map(str, out.iterdir()))
     assert [path.suffix for path in sorted(out.iterdir())] == [".gz", ".profd"]
     assert report["traces"][0]["events"] >= SPANS
+
+
+def test_of_a_trace_that_no_browser_loads_the_end_is_exported(host):
+    host.serve()
+    out = host.new_output()
+    told = host.ctl("record", "-o", out, "--", sys.executable, "-c", WORDY_JOB, env=WIDE_RING).stderr
+    export, trace = sorted(out.iterdir())
+    assert export.name == f"{trace.stem}-end.pftrace" and str(export) in told
+    assert f"{NOTES:,} events, 0 dropped" in told
+    assert "so the export has the last" in told and f"'profctl export {trace} -o part.pftrace'" in told
+    assert "more than a browser can load" not in told
+
+    whole = out / "whole.pftrace"
+    assert f"{whole} may be more than a browser can load" in host.ctl("export", trace, "-o", whole).stderr
+    assert 0.15 < export.stat().st_size / whole.stat().st_size < 0.45
