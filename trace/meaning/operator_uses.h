@@ -2,6 +2,10 @@
 #pragma once
 
 #include "trace.h"
+#include "units.h"
+
+/* Calling an operator from Python takes about this long, whatever it computes. */
+#define TINY_OPERATOR_NS (20 * NS_PER_US)
 
 bool operator_draws_random_numbers(struct trace_bytes name);
 

@@ -4,10 +4,6 @@
 #include "operator_uses.h"
 #include "phase.h"
 #include "stepper.h"
-#include "units.h"
-
-/* Calling an operator from Python takes about this long, whatever it computes. */
-#define TINY_OPERATOR_NS (20 * NS_PER_US)
 
 enum {
 	TINY_STREAK = 8, /* so many calls in a row are a loop */

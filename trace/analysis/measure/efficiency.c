@@ -5,6 +5,7 @@
  * formula, and an operator is not counted if one within it has done its work for it. */
 #include "efficiency_device.h"
 #include "efficiency_rows.h"
+#include "operator_uses.h"
 #include "pass.h"
 #include "text.h"
 #include "trace_args.h"
@@ -27,6 +28,7 @@ struct open_call {
 	enum level counted_level; /* the highest among its descendants that were counted */
 	uint32_t kernel;          /* the name of one whose time it holds, or TRACE_NAME_NONE */
 	double loose_ns;          /* its own time and its descendants', as far as no row has it yet */
+	double calling_ns;        /* the part of that in which the host only passed calls on */
 	double nested_host_ns;    /* in the operators within it */
 	const struct trace_frame *stack;
 };
@@ -267,19 +269,35 @@ static bool count_operator(struct measure *measure, const struct trace_event *sp
 	return true;
 }
 
+/* On a CPU a wrapper such as aten::linear, a node of autograd or a view takes a little time, and computes
+ * nothing in it. A library's operator that calls no other may well compute, however short it is. */
+static bool only_passes_on(const struct trace_event *span, const struct open_call *call, double own_ns)
+{
+	return own_ns < TINY_OPERATOR_NS && (call->nested_host_ns > 0 || is_native_operator(span->text));
+}
+
+static void add_host_time(const struct trace_event *span, struct open_call *call)
+{
+	double own_ns = fmax(event_ns(span) - call->nested_host_ns, 0);
+	call->loose_ns += own_ns;
+	if (only_passes_on(span, call, own_ns))
+		call->calling_ns += own_ns;
+}
+
 static void leave_operator(struct measure *measure, const struct trace_event *span, struct open_call *call,
                            bool selected)
 {
 	if (!measure->process->has_device_work && !lacks_device_work(measure))
-		call->loose_ns += fmax(event_ns(span) - call->nested_host_ns, 0);
+		add_host_time(span, call);
 	call->nested_host_ns = event_ns(span);
 	if (selected && !count_operator(measure, span, call)) {
 		if (call->is_within_formula)
 			return;
-		if (call->loose_ns > 0)
-			book_uncounted(measure, span->name, call->loose_ns, call->is_steady);
+		if (call->loose_ns > call->calling_ns)
+			book_uncounted(measure, span->name, call->loose_ns - call->calling_ns,
+			               call->is_steady);
 	}
-	call->loose_ns = 0;
+	call->loose_ns = call->calling_ns = 0;
 	call->uses_tensor_cores = false;
 	call->kernel = TRACE_NAME_NONE;
 	call->stack = NULL;
@@ -293,6 +311,7 @@ static void leave(struct measure *measure, const struct trace_event *event, stru
 	if (!parent)
 		return;
 	parent->loose_ns += call->loose_ns;
+	parent->calling_ns += call->calling_ns;
 	parent->nested_host_ns += call->nested_host_ns;
 	parent->uses_tensor_cores |= call->uses_tensor_cores;
 	parent->counted_level = MAX(parent->counted_level, call->counted_level);
