@@ -92,6 +92,15 @@ const struct trace_frame *own_caller(const struct trace_frame *frame)
 	return frame_starts_child(frame) ? NULL : frame->caller;
 }
 
+const struct trace_frame *thread_target_of(const struct trace_frame *stack)
+{
+	const struct trace_frame *target = NULL, *frame = stack;
+	for (; frame->caller; frame = frame->caller)
+		if (!find(frame->file, "/threading.py"))
+			target = frame;
+	return find(frame->file, "/threading.py") && find(frame->function, "_bootstrap") ? target : NULL;
+}
+
 /* From Python 3.11 a name has its class or its enclosing function before a dot. */
 static bool only_dispatches(const struct trace_frame *frame)
 {

@@ -17,6 +17,9 @@ bool frame_starts_child(const struct trace_frame *frame);
 /* The frame's caller, or NULL if that is the parent's. */
 const struct trace_frame *own_caller(const struct trace_frame *frame);
 
+/* The function that a thread of Python's `threading` was started to run, or NULL for any other stack. */
+const struct trace_frame *thread_target_of(const struct trace_frame *stack);
+
 /* Where a stack stands, as the user would name it. */
 struct user_place {
 	/* The innermost frame of the user's, or NULL if there is none. Those that a forked worker has from

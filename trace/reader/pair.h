@@ -15,6 +15,13 @@ struct open_span {
 	size_t args_bytes;
 };
 
+/* What the samples of a thread say about its name. */
+struct sampled_name {
+	struct trace_bytes of_kernel;
+	const struct trace_frame *target; /* the Python function that it was started to run */
+	uint64_t looks;                   /* at stacks, for that function */
+};
+
 struct pairing {
 	struct trace_reader *reader;
 	struct reader_process *process;
@@ -29,8 +36,8 @@ struct pairing {
 	uint64_t last_id;
 	int64_t first_ns, last_ns;
 	struct call_range calls;
-	ARRAY(struct trace_bytes) sampled_names; /* of threads, by lane */
-	bool met_unknown;                        /* records of a later release */
+	ARRAY(struct sampled_name) sampled_names; /* of threads, by lane */
+	bool met_unknown;                         /* records of a later release */
 };
 
 static inline struct trace_bytes record_args(const struct trace_record *record)
@@ -75,7 +82,7 @@ static inline void pairing_skip_unknown(struct pairing *pairing)
 void pairing_add_counter(struct pairing *pairing, const struct trace_record *record);
 void pairing_add_sample(struct pairing *pairing, const struct trace_record *record);
 
-/* A thread that recorded nothing itself has no name but the one that its last sample gave. */
+/* A thread that has no name of its own gets the one that its samples give. */
 void pairing_name_threads(struct pairing *pairing);
 
 /* Both add to `device`, for the join. */

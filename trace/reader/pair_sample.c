@@ -1,8 +1,11 @@
 /* Makes rows of counters and samples. */
 #include "pair.h"
+#include "user_code.h"
 
 enum {
-	MAX_THREAD_NAME_BYTES = 15 /* as in the kernel */
+	MAX_THREAD_NAME_BYTES = 15, /* as in the kernel */
+	MAX_TARGET_NAME_BYTES = 100,
+	MAX_LOOKS_FOR_TARGET = 8, /* the first samples of a thread may come before its target is called */
 };
 
 static void add_row(struct pairing *pairing, const struct trace_record *record, struct row_head head,
@@ -29,25 +32,49 @@ void pairing_add_counter(struct pairing *pairing, const struct trace_record *rec
 }
 
 /* A thread with no Python has its name in brackets for a stack. */
-static void note_name(struct pairing *pairing, uint32_t lane, const struct trace_frame *stack)
+static bool is_thread_label(const struct trace_frame *stack)
 {
 	struct trace_bytes label = stack->function;
-	if (stack->caller || stack->file.size || label.size <= strlen("[]"))
-		return;
-	if (label.data[0] == '[' && label.data[label.size - 1] == ']')
-		*ARRAY_AT(&pairing->sampled_names, lane) =
-			(struct trace_bytes){label.data + 1, label.size - strlen("[]")};
+	if (stack->caller || stack->file.size || label.size <= strlen("[]") || !label.data[1])
+		return false;
+	return label.data[0] == '[' && label.data[label.size - 1] == ']';
+}
+
+static void note_name(struct pairing *pairing, uint32_t lane, const struct trace_frame *stack)
+{
+	struct sampled_name *name = ARRAY_AT(&pairing->sampled_names, lane);
+	if (is_thread_label(stack))
+		name->of_kernel =
+			(struct trace_bytes){stack->function.data + 1, stack->function.size - strlen("[]")};
+	else if (!name->target && name->looks++ < MAX_LOOKS_FOR_TARGET)
+		name->target = thread_target_of(stack);
+}
+
+/* A new thread has its parent's name, and Python before 3.14 never gives it another. */
+static bool has_name_of_main_thread(const struct trace_process *process, const struct trace_lane *lane)
+{
+	ARRAY_EACH (other, &process->lanes)
+		if (!(*other)->is_stream && (*other)->tid == process->inner_pid)
+			return *other != lane && strcmp((*other)->name, lane->name) == 0;
+	return false;
+}
+
+static void rename_lane(struct trace_lane *lane, struct trace_bytes name, size_t most_bytes)
+{
+	free(lane->name);
+	lane->name = xmemdup(name.data, MIN(name.size, most_bytes));
 }
 
 void pairing_name_threads(struct pairing *pairing)
 {
+	const struct trace_process *process = &pairing->process->model;
 	for (size_t i = 0; i < pairing->sampled_names.count; i++) {
-		struct trace_bytes name = pairing->sampled_names.items[i];
-		struct trace_lane *lane = pairing->process->model.lanes.items[i];
-		if (!name.size || !name.data[0] || *lane->name)
-			continue;
-		free(lane->name);
-		lane->name = xmemdup(name.data, MIN(name.size, MAX_THREAD_NAME_BYTES));
+		const struct sampled_name *name = &pairing->sampled_names.items[i];
+		struct trace_lane *lane = process->lanes.items[i];
+		if (name->of_kernel.size && !*lane->name)
+			rename_lane(lane, name->of_kernel, MAX_THREAD_NAME_BYTES);
+		if (name->target && (!*lane->name || has_name_of_main_thread(process, lane)))
+			rename_lane(lane, name->target->function, MAX_TARGET_NAME_BYTES);
 	}
 	free(pairing->sampled_names.items);
 }

@@ -4,10 +4,19 @@
 
 #define NO_STEPS "No steps were recorded: call profd_step() or profd.step() once in each iteration."
 
+/* People see how many steps the averages are of, where that is not all of them. */
+static void add_steady_steps(struct view *view, const struct analysis_process *process)
+{
+	bool any_starts_up = false;
+	ARRAY_EACH (each, &view->analysis->processes)
+		any_starts_up |= (*each)->steady_steps < (*each)->counted_steps;
+	view_number(view, "steady_steps", "Averaged",
+	            UNIT_COUNT | (any_starts_up ? SHOW_IF_ROOM : SHOW_NEVER), (double)process->steady_steps);
+}
+
 static void add_startup(struct view *view, const struct analysis_process *process)
 {
-	view_number(view, "steady_steps", "Steady steps", UNIT_COUNT | SHOW_NEVER,
-	            (double)process->steady_steps);
+	add_steady_steps(view, process);
 	view_number(view, "startup", "Start-up", UNIT_TIME | SHOW_IF_ANY,
 	            known_if(process->steady_steps < process->counted_steps, process->startup_ns));
 }
