@@ -83,6 +83,34 @@ TEST(a_hang_is_a_symptom_of_the_death_before_it)
 	assert_findings(script, "crash 1", "died in 'aten::mm', under 'forward'");
 }
 
+static void begin_side_thread(struct script *s)
+{
+	s->lane = 2;
+	script_thread(s, 500);
+}
+
+TEST(the_spans_of_a_side_thread_do_not_lie_over_those_of_training)
+{
+	START_JOB(1);
+	END_RANK(0, "died", 20);
+	BEGIN(s, FORWARD, "forward", STOP_NS);
+	BEGIN(s, OPERATOR, "aten::mm", STOP_NS + 2);
+	begin_side_thread(s);
+	BEGIN(s, USER, "upload", STOP_NS + 1);
+	assert_findings(script, "crash 0",
+	                "died in 'aten::mm', under 'forward', 20.0 ms after its last progress");
+}
+
+TEST(failing_those_a_side_threads_spans_are_named_but_not_its_functions)
+{
+	START_JOB(1);
+	END_RANK(0, "died", 20);
+	begin_side_thread(s);
+	BEGIN(s, USER, "upload", STOP_NS);
+	BEGIN(s, FUNCTION, "acquire", STOP_NS + 1);
+	assert_findings(script, "crash 0", "died in 'upload', 29.0 ms");
+}
+
 TEST(of_deaths_seen_together_the_first_to_fall_silent_is_the_cause)
 {
 	START_JOB(2);
@@ -158,6 +186,8 @@ int main(void)
 		cmocka_unit_test(nobody_is_blamed_if_all_wait),
 		cmocka_unit_test(a_timeout_is_a_symptom_of_the_hang),
 		cmocka_unit_test(a_hang_is_a_symptom_of_the_death_before_it),
+		cmocka_unit_test(the_spans_of_a_side_thread_do_not_lie_over_those_of_training),
+		cmocka_unit_test(failing_those_a_side_threads_spans_are_named_but_not_its_functions),
 		cmocka_unit_test(of_deaths_seen_together_the_first_to_fall_silent_is_the_cause),
 		cmocka_unit_test(an_end_that_leaves_nothing_undone_hides_no_other_finding),
 		cmocka_unit_test(a_pause_is_no_hang_unless_the_trigger_says_so),

@@ -32,6 +32,22 @@ struct phrase place_phrase(const struct trace_frame *stack)
 	return phrase;
 }
 
+/* A collective may run on a thread of its backend, for the training thread. */
+static bool is_of_training(const struct ending *ending, const struct unfinished_span *span)
+{
+	return span->kind == TRACE_KIND_COMMUNICATION || ending_follows_thread(ending, span->lane);
+}
+
+/* The spans of two threads do not lie under each other, so those of one are named: the training thread's if
+ * it has any, and otherwise those of the thread with the newest. */
+static bool is_named(const struct ending *ending, const struct unfinished_span *span)
+{
+	ARRAY_EACH (other, &ending->open)
+		if (is_of_training(ending, other))
+			return is_of_training(ending, span);
+	return span->lane == ending->open.items[ending->open.count - 1].lane;
+}
+
 static void add_open_spans(struct buffer *text, const struct job_grid *job, const struct ending *ending)
 {
 	if (!ending->open.count)
@@ -39,6 +55,8 @@ static void add_open_spans(struct buffer *text, const struct job_grid *job, cons
 	/* Several collectives of one name may be open side by side. */
 	uint32_t inner = TRACE_NAME_NONE;
 	for (size_t i = ending->open.count, named = 0; i-- > 0 && named < MAX_NAMED_SPANS;) {
+		if (!is_named(ending, &ending->open.items[i]))
+			continue;
 		uint32_t name = ending->open.items[i].name;
 		if (named == 0 || name != inner)
 			buffer_printf(text, "%s %s", named++ ? ", under" : "in", name_phrase(job, name).text);
@@ -66,7 +84,7 @@ void describe_party(struct finding *finding, const struct job_grid *job, struct 
 	else
 		buffer_printf(&text, "%s ", gone ? trace_process_state_name(process->state) : "is");
 	add_open_spans(&text, job, ending);
-	buffer_printf(&text, ", %s after its last event",
+	buffer_printf(&text, ", %s after its last progress",
 	              TIME(fmax(ending_silence_ns(ending, INT64_MAX), 0)));
 	if (ending->unfinished_launches)
 		buffer_printf(&text, "; %zu of its GPU launches were never seen to finish",

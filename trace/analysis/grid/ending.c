@@ -64,12 +64,30 @@ static void add_collective(struct ending *ending, struct traits *traits, const s
 	}
 }
 
+static int64_t leading_tid(const struct ending *ending)
+{
+	return ending->step_lane ? ending->step_lane->tid : ending->process->inner_pid;
+}
+
+bool ending_follows_thread(const struct ending *ending, const struct trace_lane *lane)
+{
+	return lane->tid == leading_tid(ending) || is_autograd_thread(lane->name);
+}
+
 static void add_open_span(struct ending *ending, const struct trace_event *span)
 {
+	/* Every Python thread is always in some function, however idle it is. */
+	if (span->kind == TRACE_KIND_FUNCTION && !ending_follows_thread(ending, span->lane))
+		return;
 	if (ending->open.count == MAX_OPEN_SPANS)
 		ARRAY_REMOVE(&ending->open, 0);
 	*ARRAY_PUSH(&ending->open) = (struct unfinished_span){
-		.name = span->name, .kind = span->kind, .mark = mark_of(span), .begin_ns = span->begin_ns};
+		.lane = span->lane,
+		.name = span->name,
+		.kind = span->kind,
+		.mark = mark_of(span),
+		.begin_ns = span->begin_ns,
+	};
 }
 
 /* Other threads of a hung process go on asking the device how far it is, logging and collecting garbage. */
@@ -124,11 +142,6 @@ void ending_done(struct ending *ending)
 		free(last->group);
 	free(ending->collectives.items);
 	positions_done(&ending->positions);
-}
-
-static int64_t leading_tid(const struct ending *ending)
-{
-	return ending->step_lane ? ending->step_lane->tid : ending->process->inner_pid;
 }
 
 static void add_step(struct ending *ending, const struct trace_process *window,

@@ -6,6 +6,7 @@
 #include "traits.h"
 
 struct unfinished_span {
+	const struct trace_lane *lane;
 	uint32_t name;
 	enum trace_kind kind;
 	enum mark mark;
@@ -58,6 +59,9 @@ const struct position *ending_last_position(const struct ending *ending);
 
 /* The same, but where it spent most of its silence. A loop that polls is seldom anywhere else. */
 const struct position *ending_position(const struct ending *ending);
+
+/* Whether the thread is the one that steps, or else the main one, or runs the backward pass for it. */
+bool ending_follows_thread(const struct ending *ending, const struct trace_lane *lane);
 
 /* The innermost open span of a kind; NULL if there is none. */
 const struct unfinished_span *ending_open_span(const struct ending *ending, enum trace_kind kind);
