@@ -60,6 +60,9 @@ EXTRA(loops_over_elements)
 TEST(a_loop_over_tiny_operators_is_python_bound)
 {
 	assert_acted(loops_over_elements, "python_bound mask:40", "operators on whole tensors");
+	/* The two add up to the step of 180 ms, so the tiny operators count once. */
+	assert_acted(loops_over_elements, "python_bound mask:40",
+	             "135 ms per step; larger operators take 45.0 ms");
 }
 
 EXTRA(posts)

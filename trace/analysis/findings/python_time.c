@@ -111,8 +111,10 @@ void python_time_measure(struct python_time *time, const struct job_grid *job, c
 		if (!(stack_traits_of(&time->traits, key->stack) & STACK_USER_LEAF))
 			continue;
 		stack_times_add(key->cause == CAUSE_PYTHON ? &own_python : &own_operators, key->stack, ns);
-		if (key->cause == CAUSE_OPERATORS && (key->inside & INSIDE_TINY_OPERATOR))
+		if (key->cause == CAUSE_OPERATORS && (key->inside & INSIDE_TINY_OPERATOR)) {
 			stack_times_add(&time->mixed, key->stack, ns);
+			time->tiny_operators_ns += ns;
+		}
 	}
 	add_pure_lines(time, &own_python, &own_operators);
 }

@@ -18,9 +18,10 @@ struct python_time {
 	ARRAY(struct function_time)
 	by_function; /* each with all that it calls, up to the user's next function */
 	double step_ns;
-	/* Both are of one step. */
+	/* These are of one step. */
 	struct stack_times pure;  /* in code that calls next to no operators */
 	struct stack_times mixed; /* in the user's lines that do, with the operators that are tiny */
+	double tiny_operators_ns; /* their part of `mixed` */
 };
 
 /* Leaves out what the job's earlier findings explain. */

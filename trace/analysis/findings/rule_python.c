@@ -7,21 +7,26 @@
 
 #define MIN_PYTHON_SHARE 0.20
 #define MIN_MIXED_SHARE 0.35
+#define MIN_TINY_SHARE 0.05
 #define MIN_PYTHON_NS (2.0 * NS_PER_MS)
 #define MIN_FRESH_BYTES_PER_NS 0.15 /* what a slow virtual machine gives */
+
+/* With a GPU, the time between small operators is that of launching them, which has its own rule. */
+static bool counts_mixed(const struct python_time *time)
+{
+	return !time->ledger->process->has_kernels;
+}
 
 /* Adds nothing if it is too little to report. */
 static void add_avoidable(const struct python_time *time, struct stack_times *avoidable)
 {
-	/* With a GPU, the time between small operators is that of launching them, which has its own rule. */
-	bool counts_mixed = !time->ledger->process->has_kernels;
-	double all_ns = time->pure.total_ns + (counts_mixed ? time->mixed.total_ns : 0);
+	double all_ns = time->pure.total_ns + (counts_mixed(time) ? time->mixed.total_ns : 0);
 	if (time->pure.total_ns < MIN_PYTHON_SHARE * time->step_ns &&
 	    all_ns < MIN_MIXED_SHARE * time->step_ns)
 		return;
 	ARRAY_EACH (sum, &time->pure.list)
 		stack_times_add(avoidable, sum->stack, sum->ns);
-	if (counts_mixed)
+	if (counts_mixed(time))
 		ARRAY_EACH (sum, &time->mixed.list)
 			stack_times_add(avoidable, sum->stack, sum->ns);
 }
@@ -37,7 +42,7 @@ static double python_cost(const struct job_grid *job, const struct member *membe
 
 static void advise(struct finding *finding, const struct python_time *time, const struct trace_frame *stack)
 {
-	if (!time->ledger->process->has_kernels && time->mixed.total_ns > time->pure.total_ns) {
+	if (counts_mixed(time) && time->mixed.total_ns > time->pure.total_ns) {
 		finding_evidence(finding,
 		                 "It calls many operators that are so small that the calls take the time.");
 		finding_advice(finding, "Replace the loop by operators on whole tensors.");
@@ -89,9 +94,12 @@ static void report(struct findings *findings, const struct job_grid *job, const 
 	finding_title(finding, "Python code in %s holds up %s", spot_phrase(spot.stack).text,
 	              blamed_phrase(finding, job).text);
 	struct ledger_filter computing = {STEADY_TRAINING, .causes = ONLY(CAUSE_OPERATORS) | ONLY(CAUSE_GPU)};
-	finding_evidence(finding, "It takes %s %s%s; operators take %s.", TIME(spot.ns), per_step(job),
-	                 job->has_device ? " while the GPU has nothing to do" : "",
-	                 TIME(row_step_ns(member, computing)));
+	double tiny_ns = counts_mixed(time) ? time->tiny_operators_ns : 0;
+	const char *operators =
+		tiny_ns >= MIN_TINY_SHARE * avoidable->total_ns ? "larger operators" : "operators";
+	finding_evidence(finding, "It takes %s %s%s; %s take %s.", TIME(spot.ns), per_step(job),
+	                 job->has_device ? " while the GPU has nothing to do" : "", operators,
+	                 TIME(fmax(row_step_ns(member, computing) - tiny_ns, 0)));
 	if (member->ledger.has_unseen_gpu)
 		finding_evidence(finding,
 		                 "The GPU's work was not recorded, and may hide a part of that time.");
