@@ -233,6 +233,8 @@ TEST(a_slow_loader_computes_or_waits_in_its_own_code)
 	assert_loader(true, "running", "input_bound 0 read:4 decode:2", "the worker computes for 100%");
 	assert_loader(true, "runnable", "input_bound 0 read:4 decode:2", "more workers would only share");
 	assert_loader(false, "socket", "input_bound 0 read:4", "the training thread waits for the network");
+	assert_loader(false, "socket", "input_bound 0 read:4", "loads during the step.\"");
+	assert_loader(false, "running", "input_bound 0 read:4", "Each needs a free core.");
 }
 
 int main(void)

@@ -286,9 +286,10 @@ void describe_input_cause(struct finding *finding, const struct job_grid *job,
 		                 "The DataLoader has no workers, so the training thread loads each batch.");
 		finding_advice(
 			finding,
-			"Give the DataLoader num_workers=%.0f or more%s, so that it loads during the step.",
+			"Give the DataLoader num_workers=%.0f or more%s, so that it loads during the step.%s",
 			fmin(ceil(loading_ns / rest_of_step_ns) + 1, MAX_ADVISED_WORKERS),
-			copies_pageable ? " and pin_memory=True" : "");
+			copies_pageable ? " and pin_memory=True" : "",
+			computing_share(cause) > waiting_share(cause) ? " Each needs a free core." : "");
 	} else if (type == LOADER_PYTORCH) {
 		finding_advice(
 			finding,
