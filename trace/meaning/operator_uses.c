@@ -15,6 +15,35 @@ bool operator_draws_random_numbers(struct trace_bytes name)
 	return begins_with_any(name, prefixes);
 }
 
+bool operator_leaves_elements_alone(struct trace_bytes name)
+{
+	static const char *const prefixes[] = {
+		"aten::_local_scalar_dense",
+		"aten::_reshape_alias",
+		"aten::_unsafe_view",
+		"aten::alias",
+		"aten::as_strided",
+		"aten::broadcast_tensors",
+		"aten::contiguous",
+		"aten::detach",
+		"aten::dropout",
+		"aten::empty",
+		"aten::expand",
+		"aten::flatten",
+		"aten::is_",
+		"aten::lift_fresh",
+		"aten::resize_",
+		"aten::resolve_",
+		"aten::result_type",
+		"aten::set_",
+		"aten::type_as",
+		"aten::view",
+		"detach",
+		NULL,
+	};
+	return TEXT_IS(name, "aten::to") || begins_with_any(name, prefixes);
+}
+
 bool operator_fills_new_tensor(struct trace_bytes name)
 {
 	static const char *const prefixes[] = {"aten::clone", "aten::cat",  "aten::stack",  "aten::ones",

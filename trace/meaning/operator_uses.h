@@ -9,5 +9,8 @@
 
 bool operator_draws_random_numbers(struct trace_bytes name);
 
+/* Whether it only allocates, makes a view or returns its input, unless it calls another operator. */
+bool operator_leaves_elements_alone(struct trace_bytes name);
+
 /* Whether it only makes a new tensor, by copying others or filling it with one value. */
 bool operator_fills_new_tensor(struct trace_bytes name);

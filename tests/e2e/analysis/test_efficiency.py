@@ -230,11 +230,14 @@ def test_on_a_cpu_the_time_of_wrappers_and_views_is_no_unknown_work(tmp_path):
     trace.step(1, 0, 1000)
     trace.add("cpu_op", "MmBackward0", 0, 70)
     trace.add("cpu_op", "aten::t", 5, 15)
+    trace.add("cpu_op", "aten::as_strided", 6, 9)
     trace.add("cpu_op", "aten::mm", 20, 65, args=product)
-    trace.add("cpu_op", "mine::scan", 100, 105)
+    trace.add("cpu_op", "mine::scan", 100, 103)
+    trace.add("cpu_op", "aten::normal_", 110, 112)
+    trace.add("cpu_op", "aten::view", 120, 150)
     trace.add("cpu_op", "aten::mkldnn_rnn_layer", 200, 305)
     trace.add("cpu_op", "aten::empty", 205, 210)
     found = tables(trace.write(tmp_path / "job.json"), "--view", "efficiency")
     unknown = {row["name"]: row["time_us"] for row in found["uncounted"]}
-    assert unknown == {"aten::mkldnn_rnn_layer": 100, "mine::scan": 5}
+    assert unknown == {"aten::mkldnn_rnn_layer": 100, "mine::scan": 3, "aten::normal_": 2}
     assert found["mfu"][0]["covered_percent"] == approx(30)

@@ -270,10 +270,12 @@ static bool count_operator(struct measure *measure, const struct trace_event *sp
 }
 
 /* On a CPU a wrapper such as aten::linear, a node of autograd or a view takes a little time, and computes
- * nothing in it. A library's operator that calls no other may well compute, however short it is. */
+ * nothing in it. Any other operator that calls none may well compute, however short it is. */
 static bool only_passes_on(const struct trace_event *span, const struct open_call *call, double own_ns)
 {
-	return own_ns < TINY_OPERATOR_NS && (call->nested_host_ns > 0 || is_native_operator(span->text));
+	if (call->nested_host_ns > 0)
+		return own_ns < TINY_OPERATOR_NS;
+	return operator_leaves_elements_alone(span->text);
 }
 
 static void add_host_time(const struct trace_event *span, struct open_call *call)

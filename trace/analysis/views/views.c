@@ -24,7 +24,7 @@ const struct sheet_type sheet_types[] = {
 	{"operator", "operator", "Operators", fill_operator},
 	{"kernel", "kernel", "Kernels", fill_kernel},
 	{"mfu", "efficiency", "FLOPs of the average step", fill_mfu},
-	{"efficiency-kinds", "efficiency", "Computation by kind", fill_work_kinds},
+	{"efficiency-kinds", "efficiency", "Computation by kind, in total", fill_work_kinds},
 	{"efficiency", "efficiency", "Operators against the device's peaks", fill_efficiency},
 	{"uncounted", "efficiency", "Computation whose work is unknown", fill_uncounted},
 	{"peaks", "efficiency", "Peaks of the device", fill_peaks},
