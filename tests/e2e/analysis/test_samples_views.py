@@ -62,10 +62,10 @@ def test_the_summary_names_the_hottest_function_of_steady_steps(runs):
 
 def test_people_see_how_many_steps_are_averaged_where_that_is_not_all(runs):
     titles, cells = run_summary(runs[1], "--view", "processes").stdout.splitlines()[1:3]
-    end = titles.index("Averaged") + len("Averaged")
+    end = titles.index("Steps in avg") + len("Steps in avg")
     (process,) = tables(runs[1])["processes"]
     assert int(cells[:end].split()[-1]) == process["steady_steps"] < process["steps"]
-    assert "Averaged" not in run_summary(runs[1], "--view", "processes", "--steps", "0-").stdout
+    assert "Steps in avg" not in run_summary(runs[1], "--view", "processes", "--steps", "0-").stdout
 
 
 def test_a_python_thread_is_named_after_the_function_that_it_runs(runs):

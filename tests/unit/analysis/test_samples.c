@@ -125,6 +125,18 @@ TEST(the_hottest_functions_are_the_users_in_steady_steps)
 	assert_sheet(analysis, "hottest", (struct view_options){.limit = 1}, "percent line_percent", "50 40");
 }
 
+TEST(a_side_thread_is_not_hot_for_waiting_for_the_gil)
+{
+	struct script s = script_start();
+	script_rank(&s, TRAINER, 0, "", 1000 * MS);
+	script_sample(&s, TRAINER, "running", 0, 800, "main train.py 3");
+	script_sample(&s, LOGGER, "gil", 0, 800, "log train.py 30");
+	script_sample(&s, TRAINER, "gil", 800, 1000, "main train.py 3");
+	script_sample(&s, LOGGER, "running", 800, 1000, "log train.py 30");
+	ANALYSED *analysis = analyse(&s, (struct analysis_options){.samples = true});
+	assert_sheet(analysis, "hottest", plain, "function time", "main 1000, log 200");
+}
+
 TEST(a_native_thread_has_the_name_that_it_was_last_sampled_under)
 {
 	struct script s = script_start();
@@ -187,6 +199,7 @@ int main(void)
 		cmocka_unit_test(imports_and_the_interpreters_exit_show_only_on_request),
 		cmocka_unit_test(a_long_sample_is_shared_among_its_steps),
 		cmocka_unit_test(the_hottest_functions_are_the_users_in_steady_steps),
+		cmocka_unit_test(a_side_thread_is_not_hot_for_waiting_for_the_gil),
 		cmocka_unit_test(a_native_thread_has_the_name_that_it_was_last_sampled_under),
 		cmocka_unit_test(a_main_thread_that_only_waits_is_not_idle),
 		cmocka_unit_test(averages_leave_out_the_start_but_no_later_slow_step),

@@ -91,6 +91,13 @@ static void add_call(struct finder *finder, const struct placed_sum *sum)
 	}
 }
 
+/* A side thread that waits for the GIL does no work, and keeps no one waiting. How long it waits depends on
+ * the code of the thread that holds it. */
+static bool is_sidelined(const struct sample_sum *sum)
+{
+	return sum->state == THREAD_GIL && !sum->thread->leads;
+}
+
 static bool is_chosen(const struct analysis_process *process, const struct analysis_process *chosen)
 {
 	return !chosen || process == chosen;
@@ -128,7 +135,9 @@ struct hot_functions hot_functions_find(const struct analysis *analysis,
 	ARRAY(struct placed_sum) placed_sums = {0};
 	measure_wall(&found, analysis, process);
 	ARRAY_EACH (sum, &analysis->samples) {
-		if (!is_chosen(sum->thread->process, process) || sample_is_waiting_for_work(sum))
+		if (!is_chosen(sum->thread->process, process))
+			continue;
+		if (sample_is_waiting_for_work(sum) || is_sidelined(sum))
 			continue;
 		if ((found.steps > 0 && !sum->steady) || sample_is_outside_script(sum))
 			continue;

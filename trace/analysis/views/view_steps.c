@@ -10,7 +10,7 @@ static void add_steady_steps(struct view *view, const struct analysis_process *p
 	bool any_starts_up = false;
 	ARRAY_EACH (each, &view->analysis->processes)
 		any_starts_up |= (*each)->steady_steps < (*each)->counted_steps;
-	view_number(view, "steady_steps", "Averaged",
+	view_number(view, "steady_steps", "Steps in avg",
 	            UNIT_COUNT | (any_starts_up ? SHOW_IF_ROOM : SHOW_NEVER), (double)process->steady_steps);
 }
 
