@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <sys/resource.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -13,6 +12,7 @@
 #include "collect_room.h"
 #include "draft.h"
 #include "files.h"
+#include "give_way.h"
 #include "link.h"
 #include "log.h"
 #include "progress.h"
@@ -22,8 +22,7 @@
 #define DEFAULT_FOLDER "profd-traces"
 
 enum {
-	MAX_TRACES_DIAGNOSED = 16,
-	NICE_BESIDE_JOB = 10, /* which gets a tenth of a busy core; the lowest priority would hardly finish */
+	MAX_TRACES_DIAGNOSED = 16
 };
 
 const struct cli_option output_options[] = {
@@ -169,16 +168,15 @@ static void keep_open(struct collection *collection, int fd)
 	*ARRAY_PUSH(&collection->newest) = fd;
 }
 
-/* Findings and exports keep several cores busy. A job whose threads wait for each other would run at a
- * fraction of its speed if one of them had to share a core with that work. */
+/* Findings and exports keep several cores busy. */
 static void give_way_to_job(const msgpack_object *trace)
 {
 	msgpack_object_array processes = object_array(trace, "processes");
 	bool is_running = false;
 	for (uint32_t i = 0; i < processes.size; i++)
 		is_running |= object_text_is(&processes.ptr[i], "state", "running");
-	if (is_running && getpriority(PRIO_PROCESS, 0) < NICE_BESIDE_JOB)
-		setpriority(PRIO_PROCESS, 0, NICE_BESIDE_JOB);
+	if (is_running)
+		give_way_begin();
 }
 
 static int collect_trace(struct collection *collection, int socket, const char *name, bool is_last,

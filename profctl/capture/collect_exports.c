@@ -4,6 +4,7 @@
 
 #include "collect_findings.h"
 #include "collect_room.h"
+#include "give_way.h"
 #include "log.h"
 #include "progress.h"
 #include "units.h"
@@ -37,7 +38,10 @@ struct export_progress {
 static int show_progress(void *context, double fraction)
 {
 	struct export_progress *progress = context;
-	return collection_is_diagnosing(progress->collection) ? 0 : progress_show(&progress->line, fraction);
+	if (!collection_is_diagnosing(progress->collection))
+		return progress_show(&progress->line, fraction);
+	give_way_now();
+	return 0;
 }
 
 /* `options` need only say what to write. */

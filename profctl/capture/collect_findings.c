@@ -10,6 +10,7 @@
 #include "child.h"
 #include "files.h"
 #include "findings_print.h"
+#include "give_way.h"
 #include "input_runs.h"
 #include "log.h"
 #include "measured_flops.h"
@@ -56,6 +57,12 @@ static int open_newest(const struct collection *collection, struct trace **ret_t
 	return 0;
 }
 
+static int give_way(__attribute__((unused)) void *context, __attribute__((unused)) double fraction)
+{
+	give_way_now();
+	return 0;
+}
+
 static int diagnose_newest(const struct collection *collection, struct findings *findings, struct error *err)
 {
 	AUTO_TRACE struct trace *trace = collection->opened; /* the child's own copy */
@@ -69,6 +76,7 @@ static int diagnose_newest(const struct collection *collection, struct findings 
 	if (result < 0)
 		return result;
 	measured_flops_hand_back(analysis);
+	trace_watch_progress(trace, give_way, NULL);
 	return findings_find(analysis, findings, err);
 }
 

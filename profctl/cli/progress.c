@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "give_way.h"
 #include "units.h"
 
 enum {
@@ -13,6 +14,7 @@ enum {
 int progress_show(void *context, double fraction)
 {
 	struct progress *progress = context;
+	give_way_now();
 	int64_t now = clock_ns(CLOCK_MONOTONIC);
 	if (!progress->next_ns)
 		progress->next_ns = isatty(STDERR_FILENO) ? now + FIRST_MS * NS_PER_MS : INT64_MAX;

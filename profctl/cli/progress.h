@@ -9,7 +9,8 @@ struct progress {
 	int shown;
 };
 
-/* `context` is a struct progress, zeroed but for its label. Returns 0. */
+/* `context` is a struct progress, zeroed but for its label. Returns 0. All long work calls this often, so it
+ * is also where that work gives way to a job. */
 int progress_show(void *context, double fraction);
 
 /* Erases the line. */
