@@ -220,8 +220,8 @@ static int start_export(struct storage *storage, const char *stem, const char *o
 {
 	AUTO_FREE char *profctl = installed_file("profctl");
 	AUTO_FREE char *input = xasprintf("%s" STORE_TRACE_SUFFIX, stem);
-	const char *words[] = {"export", "--format", storage->action.format->name, "-o", output, "--",
-	                       input,    NULL};
+	const char *words[] = {"export", "--give-way", "--format", storage->action.format->name, "-o", output,
+	                       "--",     input,        NULL};
 	/* A killed daemon may have left this export. Replacing it takes a hidden name, which a kill would
 	 * leave. */
 	export_remove(output);

@@ -1,6 +1,12 @@
 /* profctl export: converts traces to another format. */
 #include "convert.h"
+#include "give_way.h"
 #include "input.h"
+
+static const struct cli_option own_options[] = {
+	{"give-way", 0, NULL, "work slowly while no core is idle, to spare a running job"},
+	{0},
+};
 
 static int run(const struct invocation *call)
 {
@@ -12,6 +18,8 @@ static int run(const struct invocation *call)
 	AUTO_CONVERSION struct conversion conversion;
 	if (conversion_init(&conversion, call) != 0)
 		return EXIT_USAGE;
+	if (cli_value(call, "give-way"))
+		give_way_begin();
 	struct error err;
 	AUTO_TRACE struct trace *trace = NULL;
 	/* A path across nodes needs their times on one clock. */
@@ -41,6 +49,6 @@ const struct verb export_verb = {
 	.operands = "TRACE...",
 	.summary = "Convert traces to another format",
 	.details = details,
-	.options = {conversion_options, run_option},
+	.options = {conversion_options, run_option, own_options},
 	.run = run,
 };
